@@ -24,6 +24,7 @@ class Layout:
     bends: whether patches have poles behind the tight bends of curves.
     mild: whether they have the functions of corners that smooth solutions leave alone.
     form: the one that it was made for.
+    angle: that of its axes in the plane.
     """
 
     dim: int
@@ -31,6 +32,7 @@ class Layout:
     bends: bool = False
     mild: bool = True
     form: str = "least_squares"
+    angle: float = 0.0
 
     @property
     def degrees(self) -> list[int]:

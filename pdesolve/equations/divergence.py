@@ -67,12 +67,14 @@ class DivergenceForm:
     def divergences(self, points: Array) -> tuple[Array, Array]:
         """div K (d, m) and div b (m,)."""
         values = stacked(self._region.evaluate(self._divergences, points), points.shape[1])
-        return values[:-1] / self._region.frame.scale, values[-1]
+        frame = self._region.frame
+        return frame.along_unit(values[:-1]) / frame.scale, values[-1]
 
     def _scaled(self, values: Sequence[Any], dim: int, count: int) -> tuple[Array, Array]:
-        scale = self._region.frame.scale
-        conductivity = np.reshape(stacked(values[: dim**2], count), (dim, dim, count)) / scale**2
-        return conductivity, stacked(values[dim**2 :], count) / scale
+        frame = self._region.frame
+        conductivity = np.reshape(stacked(values[: dim**2], count), (dim, dim, count))
+        advection = frame.along_unit(stacked(values[dim**2 :], count))
+        return frame.along_unit(conductivity, 2) / frame.scale**2, advection / frame.scale
 
     @cached_property
     def _all(self) -> Formulas:

@@ -69,7 +69,8 @@ def check_held(key: object, terms: Linear, region: Region, faces: Sequence[Face]
 
     def conductivity(depth: float) -> Array:
         values = region.sample(terms.flux.coefficients, points - depth * normals, normals)
-        return abs((stacked(values[1:], points.shape[1]) * normals).sum(axis=0))
+        outward = region.frame.along_physical(normals)
+        return abs((stacked(values[1:], points.shape[1]) * outward).sum(axis=0))
 
     depth = 1e-12 + 400 * region.rounding
     if (vanishes := conductivity(depth) < 0.02 * conductivity(100 * depth)).sum() > 1:

@@ -58,7 +58,9 @@ class Region:
             # The side x = a must have just that x, or a callable may take it for the outside.
             is_on = abs(physical - bound) <= 4 * self.rounding * self.frame.scale
             physical = np.where(is_on, bound, physical)
-        return formulas(physical, normals, region)
+        return formulas(
+            physical, None if normals is None else self.frame.along_physical(normals), region
+        )
 
     def detector(self, formulas: Formulas) -> Detector:
         return Detector(formulas, partial(self._rows, formulas), self.frame, *self.box)
@@ -123,25 +125,27 @@ class PlacedForm:
         self.terms, self.region, self.origin = terms, region, origin
         self.constant = terms.coefficients.constant
         self.constant_data = terms.data.constant and not terms.data.uses_normals
-        scale = region.frame.scale
         self._fixed = Coefficients(
-            *[None if each is None else each / scale**k for k, each in enumerate(terms.fixed)]
+            *[None if each is None else self._placed(each, k) for k, each in enumerate(terms.fixed)]
         )
+
+    def _placed(self, term: Array, order: int) -> Array:
+        """The coefficient of a physical derivative, as that of the unit one."""
+        return self.region.frame.along_unit(term, order) / self.region.frame.scale**order
 
     def coefficients(self, points: Array, normals: Array | None = None) -> Coefficients:
         terms = self.terms
         if not terms.varying:
             return self._fixed
         if normals is not None and terms.conormal is not None:
-            first = terms.conormal @ normals / self.region.frame.scale
-            return Coefficients(self._fixed.zeroth, first)
+            first = terms.conormal @ self.region.frame.along_physical(normals)
+            return Coefficients(self._fixed.zeroth, self._placed(first, 1))
         values = self.region.evaluate(terms.coefficients, points, normals)
         result, dim = list(self._fixed), terms.dim
         for order in terms.varying:
             start = (0, 1, 1 + dim)[order]
             group = stacked(values[start : start + dim**order], points.shape[1])
-            group *= self.region.frame.scale**-order
-            result[order] = group.reshape((dim,) * order + points.shape[1:])
+            result[order] = self._placed(group.reshape((dim,) * order + points.shape[1:]), order)
         return Coefficients(*result)
 
     def data(self, points: Array, normals: Array | None = None) -> Array:

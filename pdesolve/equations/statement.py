@@ -41,24 +41,28 @@ from pdesolve.geometry.interface import Face, Partition
 __all__ = ["compile_problem", "compile_problems", "integrand", "same_operator", "selector"]
 
 
-def compile_problem(problem: Problem, extra_regions: Sequence[Any] = ()) -> Statement:
+def compile_problem(
+    problem: Problem, extra_regions: Sequence[Any] = (), angle: float = 0.0
+) -> Statement:
     """Partition the domain, check the problem on it, and place its forms there."""
-    return compile_problems([problem], extra_regions)[0]
+    return compile_problems([problem], extra_regions, angle)[0]
 
 
-def compile_problems(problems: Sequence[Problem], extra: Sequence[Any] = ()) -> list[Statement]:
-    """For problems with the `same_operator`, which share one partition."""
+def compile_problems(
+    problems: Sequence[Problem], extra: Sequence[Any] = (), angle: float = 0.0
+) -> list[Statement]:
+    """For problems with the `same_operator`, which share one partition, in a frame at `angle`."""
     for problem in problems:
         check_problem(problem)
     current = [problem.traced() for problem in problems]
     regions = tuple(dict.fromkeys((*extra, *(r for each in current for r in each.regions))))
     try:
-        partition = current[0].domain.partition(regions, current[0].selectors)
+        partition = current[0].domain.partition(regions, current[0].selectors, angle)
     except InputError:
         # Cutting along the jumps of a formula was our idea, so it must not be why a problem fails.
         if all(each.uncut().regions == each.regions for each in current):
             raise
-        return compile_problems([each.uncut() for each in current], extra)
+        return compile_problems([each.uncut() for each in current], extra, angle)
     compilers = [_Compiler(problem, partition, regions) for problem in current]
     compilers[0].check_operator()
     for compiler in compilers[1:]:
@@ -163,6 +167,11 @@ class _Compiler:
         forms = [*self.equations, *(f for c in conditions if isinstance(c, Local) for f in c.forms)]
         terms = [form.terms for form in forms if isinstance(form, PlacedForm)]
         grids = {grid: None for each in terms if each.callables for grid in each.varied.grids}
+        if grids and self.frame.angle:
+            raise InputError(
+                "This layout follows slanted fibres, and gridded data need patches along the axes. "
+                "Solve once without layout=."
+            )
         places = map(np.concatenate, zip(*(grid.lines for grid in grids)))
         return [np.unique((a - o) / self.frame.scale) for a, o in zip(places, self.frame.origin)]
 

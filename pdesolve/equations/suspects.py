@@ -20,13 +20,20 @@ Sample = Callable[[Array, Array | None], Array]
 
 
 class Detector:
-    """For `formulas` within the box `lower` to `upper`. Coordinates are those of `frame`."""
+    """For `formulas` within the box `lower` to `upper`. Coordinates are those of `frame`.
+
+    Formulas are bounded on boxes along the physical axes, which do not turn with it.
+    """
 
     def __init__(
         self, formulas: Formulas, sample: Sample, frame: Frame, lower: Array, upper: Array
     ) -> None:
         self._formulas, self._sample, self._frame = formulas, sample, frame
-        self._box = lower, upper
+        self._upright = frame._replace(angle=0.0)
+        self._box = self._upright_box(lower, upper)
+
+    def _upright_box(self, lower: Array, upper: Array) -> tuple[Array, Array]:
+        return Frame(0 * lower, 1.0, self._frame.angle).physical_box(lower, upper)
 
     def _boxes(self, lower: Array, upper: Array) -> tuple[Array, Array]:
         """The corners (n, d) of the features that are narrow for a box, cut to it."""
@@ -40,15 +47,16 @@ class Detector:
         return low[kept], high[kept]
 
     def _features(self, lower: Array, upper: Array) -> tuple[Array, Array, Array]:
-        corners = self._frame.to_physical(np.array([lower, upper]).T)
+        corners = self._upright.to_physical(np.array([lower, upper]).T)
         found = narrow_features(self._formulas, *corners.T)
-        low, high = (self._frame.to_unit(each.T).T for each in (found.lower, found.upper))
+        low, high = (self._upright.to_unit(each.T).T for each in (found.lower, found.upper))
         return low, high, found.share
 
     def inside(self, cell: Cell) -> Suspects:
-        low, high = self._boxes(lower := cell.lower, cell.upper)
+        low, high = self._boxes(*self._upright_box(lower := cell.lower, cell.upper))
         grid = low.T[..., None] + (high - low).T[..., None] * _lattice(len(lower))[:, None]
         points, owners = grid.reshape(len(lower), -1), np.arange(len(low)).repeat(grid.shape[2])
+        points = self._frame.along_unit(points)
         kept = np.flatnonzero(cell.contains(points, 0.0)) if len(low) else owners
         kept = kept[self._extremes(points[:, kept], None, owners[kept])]
         return Suspects(points[:, kept], (high - low).T[:, owners[kept]])
@@ -99,6 +107,7 @@ class Detector:
         def ranges(low: Array, high: Array) -> dict[str, Interval]:
             points, _, normals = face.at(np.concatenate([low[0], (low[0] + high[0]) / 2, high[0]]))
             assert normals is not None
+            normals = self._frame.along_physical(normals)
             values = np.vstack([self._frame.to_physical(points), normals]).reshape(4, 3, -1)
             sag = abs(values[:, 1] - values[:, ::2].mean(axis=1)) * (not face.flat)
             return dict(zip(names, zip(values.min(axis=1) - sag, values.max(axis=1) + sag)))

@@ -57,10 +57,14 @@ class Domain(ABC):
 
     @abstractmethod
     def partition(
-        self, regions: Sequence[Domain | str] = (), selectors: Sequence[Selector] = ()
+        self,
+        regions: Sequence[Domain | str] = (),
+        selectors: Sequence[Selector] = (),
+        angle: float = 0.0,
     ) -> Partition:
         """The domain cut along `regions` (shapes or region names), for a solver.
 
+        `angle` is that of the `Frame`; a solid takes none.
         Raises an `InputError` for an unknown or ambiguous name, and for selectors that overlap or
         select nothing.
         """

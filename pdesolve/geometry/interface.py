@@ -5,8 +5,12 @@ Everything here is in the unit coordinates of a `Frame`. Points are arrays of sh
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Sequence
+from itertools import product
 from typing import NamedTuple, Protocol
+
+import numpy as np
 
 from pdesolve.arrays import Array
 
@@ -15,16 +19,40 @@ Integrand = Callable[[Array, Array | None], Array]
 
 
 class Frame(NamedTuple):
-    """physical = origin + scale * unit. The domain lies in [-1, 1]^d; `scale` is a power of two."""
+    """physical = origin + scale * unit. The domain lies in [-1, 1]^d; `scale` is a power of two.
+
+    angle: by how much the unit axes of a planar domain are turned anticlockwise.
+    """
 
     origin: Array
     scale: float
+    angle: float = 0.0
 
     def to_unit(self, points: Array) -> Array:
-        return (points - self.origin[:, None]) / self.scale
+        return self.along_unit(points - self.origin[:, None]) / self.scale
 
     def to_physical(self, points: Array) -> Array:
-        return self.origin[:, None] + self.scale * points
+        return self.origin[:, None] + self.scale * self.along_physical(points)
+
+    def along_unit(self, tensor: Array, order: int = 1) -> Array:
+        """The components along the unit axes of a tensor whose first `order` axes are physical."""
+        return _turned(tensor, order, -self.angle)
+
+    def along_physical(self, tensor: Array, order: int = 1) -> Array:
+        return _turned(tensor, order, self.angle)
+
+    def physical_box(self, lower: Array, upper: Array) -> tuple[Array, Array]:
+        """The least box along the physical axes that holds one along the unit axes."""
+        corners = self.to_physical(np.array(list(product(*zip(lower, upper)))).T)
+        return corners.min(axis=1), corners.max(axis=1)
+
+
+def _turned(tensor: Array, order: int, angle: float) -> Array:
+    cosine, sine = math.cos(angle), math.sin(angle)
+    for axis in range(order if angle else 0):
+        a, b = np.moveaxis(tensor, axis, 0)
+        tensor = np.stack([cosine * a - sine * b, sine * a + cosine * b], axis)
+    return tensor
 
 
 class Rule(NamedTuple):

@@ -23,7 +23,7 @@ from pdesolve.files import atomic_path
 from pdesolve.memory import memory_budget, readable_size
 
 FORMAT = "pdesolve solution"
-VERSION = 1
+VERSION = 2
 LARGEST = 4e9
 """Bytes in a file, once unpacked."""
 
@@ -100,7 +100,7 @@ def _contents(path: Path) -> dict[str, Any]:
         if not 0 < sizes.get("format.npy", 0) < 1000 or str(_member(archive, "format")) != FORMAT:
             raise foreign
         _check_size(sizes)
-        if (version := _member(archive, "version").item()) != VERSION:
+        if (version := _member(archive, "version").item()) not in range(1, VERSION + 1):
             if version < 1 or not isinstance(version, int):
                 raise ValueError(f"its version is {version}")
             raise Refusal(

@@ -117,7 +117,7 @@ def sampled_mesh(solution: Solution, size: float | None, surface: bool = False) 
     if needed > memory_budget():
         raise InputError(f"So fine a mesh needs about {readable_size(needed)}. Give a larger size.")
     mesher = triangles if dim == 2 else surface_triangles if surface else tetrahedra
-    points, cells = mesher(solution.domain.partition(solution.regions), spacing)
+    points, cells = mesher(solution.domain.partition(solution.regions, angle=frame.angle), spacing)
     _avoid(sources_of(solution), points, cells)
     values = surface_values(partial(values_at, solution), points)
     data = {"u_real": values.real, "u_imag": values.imag} if solution.is_complex else {"u": values}

@@ -77,7 +77,7 @@ def _cells(
     domain, is_region = solution.domain, over is not None and not on_boundary
     regions = list(dict.fromkeys([*solution.regions, *whole.regions, *[over] * is_region]))
     selectors = [selector(over, domain)] if on_boundary and over is not ... else []
-    partition = domain.partition(regions, selectors)
+    partition = domain.partition(regions, selectors, solution.frame.angle)
     held = partition.memberships
     if selectors or len(regions) > len(solution.regions):
         cells = [c for c in partition.cells if not is_region or held[c.region][regions.index(over)]]

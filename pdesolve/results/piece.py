@@ -32,11 +32,15 @@ class Piece(ABC):
         """For each tuple of axes, that derivative of u in unit coordinates: (orders, m)."""
 
     @property
-    def bounds(self) -> tuple[Array, Array]:
-        """The lower and upper corner of the patch's bounding box."""
+    def box(self) -> tuple[Array, Array]:
+        """The bounding box in unit coordinates."""
         corners = np.array([(cell.lower, cell.upper) for cell in self.cells])
-        box = self.frame.to_physical(np.array([corners[:, 0].min(0), corners[:, 1].max(0)]).T)
-        return box[:, 0], box[:, 1]
+        return corners[:, 0].min(axis=0), corners[:, 1].max(axis=0)
+
+    @property
+    def bounds(self) -> tuple[Array, Array]:
+        """The lower and upper corner of a box that holds the patch."""
+        return self.frame.physical_box(*self.box)
 
     def contains(self, *coordinates: ArrayLike) -> Array:
         """Which points lie in the closed patch."""
@@ -67,7 +71,12 @@ class PatchPiece(Piece):
 
     @property
     def network(self) -> Network:
-        return self.field.ridges.network(self.field.networks[..., 0], self.frame)
+        frame, ridges, function = self.frame, self.field.ridges, self.field.networks[..., 0]
+        if not frame.angle:
+            return ridges.network(function, frame)
+        upright = ridges.network(function, Frame(np.zeros(2), frame.scale))
+        features = upright.features.mapped(frame.origin, frame.along_unit(np.eye(2)))
+        return Network(features, upright.coefficients)
 
     def derivatives(self, points: Array, orders: Sequence[tuple[int, ...]]) -> Array:
         operators = [derivative_operator(axes, len(points)) for axes in orders]

@@ -20,6 +20,7 @@ from pdesolve.arrays import Array
 from pdesolve.errors import InputError
 from pdesolve.features.checks import checked_choice
 from pdesolve.geometry.checks import as_number
+from pdesolve.geometry.interface import Cell
 from pdesolve.results.sections import Plane
 from pdesolve.results.solution import Solution
 from pdesolve.results.values import box_of, sampler, surface_values, value_range, values_at
@@ -57,7 +58,7 @@ def plot_values(
         plane = _plane(solution, cuts)
         rings = _outline(solution, plane)
         counts = _pixel_counts(solution, rings)
-        points = plane.grid(*_extent(rings), counts)
+        points = solution.frame.along_unit(plane.grid(*_extent(rings), counts))
         values = sample(points)
         if np.isnan(values).all():
             raise InputError("The domain is too thin here to show. Use export, or another plane.")
@@ -82,7 +83,7 @@ def plot_patches(solution: Solution, cuts: Sequence[float | None], ax: Any) -> F
     ax = _flat_axes(solution, plane, _outline(solution, plane), ax)
     paths, degrees = [], []
     for branch, piece in solution.pieces.items():
-        if rings := plane.rings(branch.cell):
+        if rings := _rings(solution, plane, branch.cell):
             paths.append(_path(_placed(solution, plane, rings)))
             degrees.append(piece.degree)
     levels = np.arange(min(degrees), max(degrees) + 2) - 0.5
@@ -130,9 +131,14 @@ def _liveliest_plane(solution: Solution) -> Plane:
     return next(cutting, Plane(2, (largest.lower[2] + largest.upper[2]) / 2))
 
 
+def _rings(solution: Solution, plane: Plane, cell: Cell) -> list[Array]:
+    """At the scale of unit coordinates, but along the physical axes."""
+    return [solution.frame.along_physical(ring.T).T for ring in plane.rings(cell)]
+
+
 def _outline(solution: Solution, plane: Plane) -> list[Array]:
     """The rings round each material."""
-    rings = [ring for root in solution.roots for ring in plane.rings(root.cell)]
+    rings = [ring for root in solution.roots for ring in _rings(solution, plane, root.cell)]
     if not rings:
         low, high = (corner[plane.axis] for corner in solution.domain.bounds)
         raise InputError(

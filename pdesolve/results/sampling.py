@@ -39,8 +39,8 @@ class Sampler(NamedTuple):
 
     @property
     def extent(self) -> Array:
-        lower, upper = self.piece.bounds
-        return (upper - lower) / self.piece.frame.scale
+        lower, upper = self.piece.box
+        return upper - lower
 
     def values(self, points: Array, normals: Array | None) -> Array:
         """The function's `rows`, and those if u is off by its error or by rounding: (3, r, m)."""
@@ -88,6 +88,8 @@ class Sampler(NamedTuple):
             / frame.scale**n
             for n, each in enumerate(derivatives)
         ]
+        moved = [frame.along_physical(each, n) for n, each in enumerate(moved)]
+        normals = None if normals is None else frame.along_physical(normals)
         return self.function.rows(frame.to_physical(points), normals, *moved)
 
 

@@ -82,7 +82,7 @@ class Solution:
     def grad(self, *coordinates: ArrayLike) -> Array:
         """The gradient, with the component on the first axis."""
         orders = [(axis,) for axis in range(self.domain.dim)]
-        return self._derivatives(coordinates, orders) / self.frame.scale
+        return self.frame.along_physical(self._derivatives(coordinates, orders)) / self.frame.scale
 
     def residual(self, *coordinates: ArrayLike) -> Array:
         """The left side of the equation minus its right side, point sources apart."""
@@ -91,7 +91,9 @@ class Solution:
                 "A loaded solution does not hold its equation. Solve the problem again to see "
                 "its residual."
             )
-        self._statement = self._statement or compile_problem(self.problem, self.regions)
+        self._statement = self._statement or compile_problem(
+            self.problem, self.regions, self.frame.angle
+        )
         equations = self._statement.equations
 
         def residual(branch: Branch, points: Array) -> Array:

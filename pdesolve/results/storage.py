@@ -48,7 +48,7 @@ def save(solution: Solution, path: str | os.PathLike[str]) -> None:
         contents["network"] = network_record(first.network)
     else:
         assert solution.layout is not None
-        contents.update(origin=solution.frame.origin, scale=solution.frame.scale)
+        contents.update(solution.frame._asdict())
         contents.update(bends=bool(solution.layout.bends), mild=bool(solution.layout.mild))
         contents.update(cells=[_cell_record(root, solution.pieces) for root in solution.roots])
     archive.write(target, contents)
@@ -59,7 +59,8 @@ def load(path: str | os.PathLike[str]) -> Solution:
     with archive.reading(archive.as_path(path)) as contents:
         domain, dtype = restore(contents["domain"]), complex if contents["complex"] else float
         regions = [each if isinstance(each, str) else restore(each) for each in contents["regions"]]
-        partition, layout = domain.partition(regions), None
+        angle = float(checked(contents.get("angle", 0.0))) if domain.dim == 2 else 0.0
+        partition, layout = domain.partition(regions, angle=angle), None
         frame, roots = partition.frame, [Branch(c, root) for root, c in enumerate(partition.cells)]
         report = _report_from(contents["report"])
         pieces: list[Piece]
@@ -70,7 +71,12 @@ def load(path: str | os.PathLike[str]) -> Solution:
             pieces = _patches(contents, frame, roots, dtype)
             plans = tuple(root.plan() for root in roots)
             layout = Layout(
-                domain.dim, plans, bool(contents["bends"]), bool(contents["mild"]), report.form
+                domain.dim,
+                plans,
+                bool(contents["bends"]),
+                bool(contents["mild"]),
+                report.form,
+                angle,
             )
         return Solution(domain, regions, roots, pieces, layout, report, dtype is complex)
 
@@ -91,7 +97,7 @@ def _cell_record(branch: Branch, pieces: dict[Branch, Any]) -> Record:
 
 def _patches(contents: Record, frame: Frame, roots: list[Branch], dtype: type) -> list[Piece]:
     """Split `roots` as the stored cells were, and give each leaf its function."""
-    shift = (checked(contents["origin"], len(frame.origin)) - frame.origin) / frame.scale
+    shift = frame.to_unit(checked(contents["origin"], len(frame.origin))[:, None])[:, 0]
     move, pieces = Move(float(contents["scale"]) / frame.scale, shift), {}
     pending = _matched(contents["cells"], roots, move)
     while pending:

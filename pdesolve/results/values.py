@@ -42,7 +42,7 @@ def sampler(solution: Solution, expression: Any) -> Callable[..., Array]:
     if expression is None:
         return partial(values_at, solution)
     whole, frame = integrand(expression, solution.domain), solution.frame
-    partition = solution.domain.partition(whole.regions)
+    partition = solution.domain.partition(whole.regions, angle=frame.angle)
     roots = [Branch(cell, root) for root, cell in enumerate(partition.cells)]
     functions = [whole.within(whole.regions, held) for held in partition.memberships]
     if any(function.uses_normals for function in functions):
@@ -55,7 +55,10 @@ def sampler(solution: Solution, expression: Any) -> Callable[..., Array]:
             for branch, indices in locate(solution.roots, points[:, held], slack):
                 own = points[:, held[indices]]
                 derivatives = jet(solution.pieces[branch], own, function.order)
-                scaled = [each / frame.scale**order for order, each in enumerate(derivatives)]
+                scaled = [
+                    frame.along_physical(each, order) / frame.scale**order
+                    for order, each in enumerate(derivatives)
+                ]
                 values[held[indices]] = function(frame.to_physical(own), None, *scaled)
         return values if values.imag.any() else values.real
 

@@ -1,4 +1,4 @@
-"""Which form solves a problem.
+"""Which form solves a problem, and along which axes.
 
 Least squares has singular functions and waves, and wins where one or a few patches will do. The
 energy form costs ten times less for each patch, and wins where many are needed anyway.
@@ -6,16 +6,40 @@ energy form costs ten times less for each patch, and wins where many are needed 
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from pdesolve.discretisation.setting import Setting
-from pdesolve.equations.interface import Local
+from pdesolve.equations.interface import Local, Statement
 from pdesolve.geometry.interface import Cell
 from pdesolve.solver.energy.limits import is_made_of_boxes
 
 FORMS = ("least_squares", "energy")
 _TIGHTEST = {2: 1e-8, 3: 1e-4}  # Beyond it, grading costs more than singular functions.
 _SHARPEST = 0.3  # Kellogg's exponent of 0.1 would take 40 levels of patches.
+_STRONG = 25  # The ratio of conductivities along and across fibres.
+
+
+def fibre_angle(statements: Sequence[Statement]) -> float:
+    """The slant of the axes of all strong anisotropy in the plane, or zero if they share none.
+
+    Its layers run along the fibres, where a few thin patches can then follow them.
+    """
+    statement, doubled = statements[0], []
+    if statement.dim != 2 or any(each.lines for each in statements):
+        return 0.0
+    for cell in {cell.region: cell for cell in statement.partition.cells}.values():
+        form = statement.equations[cell.region]
+        second = form.coefficients(cell.lower[:, None] if form.constant else cell.rule(4).points)[2]
+        assert second is not None
+        shear = ((second[0, 0] - second[1, 1]) / second.trace()).real
+        shear = shear + 2j * (second[0, 1] / second.trace()).real
+        doubled += shear[abs(shear) > (_STRONG - 1) / (_STRONG + 1)].tolist()
+    turns = np.sign(doubled) ** 2
+    if not doubled or abs(turns - turns[0]).max() > 1e-6 or abs(turns[0] - 1) < 1e-9:
+        return 0.0
+    return float(np.angle(turns[0]) / 4)
 
 
 def forms_for(setting: Setting, tol: float, form: str | None) -> list[str]:
@@ -39,7 +63,7 @@ def _needs_many_patches(setting: Setting, tol: float) -> bool:
         return False
     varies = [cell for cell in cells if not setting.media.is_constant(cell.region)]
     media = map(setting.medium, cells)
-    if any(medium.drift > 30 or np.linalg.cond(medium.whiten) > 5 for medium in media):
+    if any(medium.drift > 30 or np.linalg.cond(medium.whiten) ** 2 > _STRONG for medium in media):
         return True
     if any(_spans_scales(setting, cell) for cell in varies):
         return True

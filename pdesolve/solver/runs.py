@@ -24,7 +24,7 @@ from pdesolve.memory import OverBudget, memory_budget, readable_size
 from pdesolve.results.piece import Piece, WholePiece
 from pdesolve.results.report import Report, Round
 from pdesolve.results.solution import Estimator, Solution
-from pdesolve.solver.choice import FORMS, forms_for
+from pdesolve.solver.choice import FORMS, fibre_angle, forms_for
 from pdesolve.solver.distance import distance
 from pdesolve.solver.energy.method import Energy
 from pdesolve.solver.energy.tables import Unsuited
@@ -77,10 +77,8 @@ class Options:
 
 def solve_group(problems: Sequence[Problem], options: Options) -> list[Solution]:
     start, budget = time.perf_counter(), memory_budget(options.max_memory)
-    statements = compile_problems(problems)
     with one_thread():
-        family = Family(options.activation, options.offsets)
-        setting = Setting(statements, family, options.basis == "prescribed")
+        setting = _setting(problems, options)
         tol = options.tol or DEFAULT_TOL[setting.dim]
         if options.layout is None:
             return _solve_to(tol, problems, setting, options, budget, start)
@@ -93,6 +91,17 @@ def solve_group(problems: Sequence[Problem], options: Options) -> list[Solution]
             raise _too_large(over, budget) from None
     solutions = _from_trial(problems, setting, method.roots, trial, start)
     return [held_to(solution, options.tol, "this layout") for solution in solutions]
+
+
+def _setting(problems: Sequence[Problem], options: Options) -> Setting:
+    """In the frame of the given layout, or else in one that follows slanted fibres."""
+    layout, is_prescribed = options.layout, options.basis == "prescribed"
+    statements = compile_problems(
+        problems, angle=layout.angle if layout and layout.dim == problems[0].domain.dim else 0.0
+    )
+    if not layout and not is_prescribed and (angle := fibre_angle(statements)):
+        statements = compile_problems(problems, angle=angle)
+    return Setting(statements, Family(options.activation, options.offsets), is_prescribed)
 
 
 def _solve_to(
@@ -274,13 +283,13 @@ def _distance_to_adaptive(
 
     Its own residual says too little: at a corner it is small on any points that avoid the corner.
     """
-    setting = Setting(compile_problems([problem]), Family(options.activation, options.offsets))
-    tol, reached = 1e-3, True
+    statements, family = compile_problems([problem]), Family(options.activation, options.offsets)
+    tol, reached, budget = 1e-3, True, memory_budget(options.max_memory)
     while True:
+        setting, quiet = Setting(statements, family), Options(tol, progress=False)
         try:
-            (reference,) = solve_group(
-                [problem], Options(tol, max_memory=options.max_memory, progress=False)
-            )
+            with one_thread():
+                (reference,) = _solve_to(tol, [problem], setting, quiet, budget, 0.0)
         except ToleranceError as error:
             if error.solution is None:
                 raise

@@ -15,7 +15,7 @@ from pdesolve.arrays import Array, stack_points
 from pdesolve.errors import InputError
 from pdesolve.geometry.checks import as_length, as_number, as_point, frame_around
 from pdesolve.geometry.domain import Domain
-from pdesolve.geometry.interface import Partition, Selector
+from pdesolve.geometry.interface import Frame, Partition, Selector
 from pdesolve.geometry.names import check_region, check_selectors
 from pdesolve.geometry.planar.curves import EPSILON
 from pdesolve.geometry.planar.edges import Box, Edge, Side, area, bounding_box, joined, moved
@@ -182,13 +182,14 @@ class PlanarDomain(Domain):
             raise InputError(f"{label} is too large or small to compute with. Change the units.")
         x, y = center.real, center.imag
         anchor = anchor_for((x - half, y - half, x + half, y + half))
-        edges = moved(self.edges, factor, shift - anchor)
-        if factor.imag and factor.real:
-            edges = [piece for run in _free_runs(edges) for piece in run.monotone()]
+        edges = _turned(self.edges, factor, shift - anchor)
         return PlanarDomain(edges, anchor, label, abs(factor) * self.noise)
 
     def partition(
-        self, regions: Sequence[Domain | str] = (), selectors: Sequence[Selector] = ()
+        self,
+        regions: Sequence[Domain | str] = (),
+        selectors: Sequence[Selector] = (),
+        angle: float = 0.0,
     ) -> Partition:
         edges, noise = self._cut_into(regions)
         if selectors:
@@ -196,12 +197,22 @@ class PlanarDomain(Domain):
             outer = [edge for edge in edges if edge.side.right is None]
             inner = [edge for edge in edges if edge.side.right is not None]
             edges = assign_parts(outer, selectors, self.anchor) + inner
-        (x0, y0, x1, y1), x, y = self.box, self.anchor.real, self.anchor.imag
-        frame = frame_around((x + x0, y + y0), (x + x1, y + y1))
-        edges = moved(edges, 1 / frame.scale, 0j, self.anchor - complex(*frame.origin.tolist()))
+        frame = self._frame(angle)
+        factor = cmath.rect(1 / frame.scale, -angle)
+        edges = _turned(edges, factor, 0j, self.anchor - complex(*frame.origin.tolist()))
         labels = [selector.label for selector in selectors]
         partition: Any = PlanarPartition(frame, edges, len(regions), labels, noise / frame.scale)
         return partition
+
+    def _frame(self, angle: float) -> Frame:
+        if not angle:
+            (x0, y0, x1, y1), x, y = self.box, self.anchor.real, self.anchor.imag
+            return frame_around((x + x0, y + y0), (x + x1, y + y1))
+        turn = cmath.rect(1, angle)
+        box = bounding_box(_turned(self.boundary, turn.conjugate(), 0j))
+        middle, scale, _ = frame_around(box[:2], box[2:])
+        origin = self.anchor + turn * complex(*middle.tolist())
+        return Frame(np.array([origin.real, origin.imag]), scale, angle)
 
     def _cut_into(self, regions: Sequence[Domain | str]) -> tuple[list[Edge], float]:
         """Edges whose sides hold positions in `regions`, and their rounding error."""
@@ -247,6 +258,14 @@ class PlanarDomain(Domain):
 
 def _with_region(domain: Filling, region: Filling) -> Filling:
     return domain if domain is None or region is None else domain | region
+
+
+def _turned(edges: list[Edge], factor: complex, shift: complex, before: complex = 0j) -> list[Edge]:
+    """As `moved`, and monotone again."""
+    edges = moved(edges, factor, shift, before)
+    if factor.imag and factor.real:
+        return [piece for run in _free_runs(edges) for piece in run.monotone()]
+    return edges
 
 
 def _free_runs(edges: list[Edge]) -> list[Edge]:

@@ -59,7 +59,8 @@ class PlanarPartition:
         for edge in part_edges(self.cells, len(self._labels) - 1)[1]:
             descriptions.update({name: name for name in edge.names})
             if not edge.names and (edge.curve or edge) not in descriptions:
-                point = edge.middle * self.frame.scale + complex(*self.frame.origin)
+                middle = np.array([[edge.middle.real], [edge.middle.imag]])
+                point = complex(*self.frame.to_physical(middle)[:, 0])
                 descriptions[edge.curve or edge] = describe(edge, point)
         return list(descriptions.values())
 

@@ -158,7 +158,10 @@ class Solid(Domain):
             yield rows[each.side(points.T[rows], reach + each.slack) == 0] if len(rows) else rows
 
     def partition(
-        self, regions: Sequence[Domain | str] = (), selectors: Sequence[Selector] = ()
+        self,
+        regions: Sequence[Domain | str] = (),
+        selectors: Sequence[Selector] = (),
+        angle: float = 0.0,
     ) -> SolidPartition:
         if any(selector.names for selector in selectors):
             check_selectors(selectors, self.boundary_names, self.ambiguous_names)

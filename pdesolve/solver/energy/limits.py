@@ -54,7 +54,7 @@ def _in_equation(setting: Setting, operator: Operator) -> str | None:
             return "a complex conductivity or velocity"
         if (sizes := abs(terms.conductivity.trace())).max() * 1e-100 > sizes.min():
             return "a conductivity that spans more than 100 orders of magnitude"
-        if not np.allclose(terms.conductivity, terms.conductivity.swapaxes(0, 1), 1e-12, 0):
+        if (abs(terms.conductivity - terms.conductivity.swapaxes(0, 1)) > 1e-14 * sizes).any():
             return "a conductivity that is not symmetric"
         if (operator.sign * terms.reaction.real < -1e-12 * abs(terms.reaction)).any():
             return "waves, or a reaction that feeds u"

@@ -60,12 +60,13 @@ class Energy:
         witnesses = Witnesses(attempt, setting, self.roots)
         found = estimate(attempt, witnesses, sharpness, self.tol)
         self._last, unknowns = (patches, found), len(patches) * patches.size
+        plans = tuple(root.plan() for root in self.roots)
         return Trial(
             found.errors,
             found.residuals.tolist(),
             found.floor,
             True,
-            Layout(setting.dim, tuple(root.plan() for root in self.roots), form="energy"),
+            Layout(setting.dim, plans, form="energy", angle=setting.partition.frame.angle),
             Report(
                 len(patches), (degree, degree), unknowns, 0, unknowns, memory, 0.0, form="energy"
             ),
