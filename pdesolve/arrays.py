@@ -1,10 +1,12 @@
 """The one convention for points, and the Gauss rule that every stage uses."""
 
+import math
 from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
 from scipy.special import roots_legendre
 
 from pdesolve.errors import InputError
@@ -52,3 +54,15 @@ def runs(*columns: Array) -> tuple[Array, Array]:
 def squares(columns: Array) -> Array:
     """The squared norm of each column."""
     return np.einsum("ij,ij->j", columns.conj(), columns).real
+
+
+def sums(owners: Array, terms: Array, count: int) -> Array:
+    """The sum of the rows of `terms` that belong to each of `count` owners."""
+    flat = terms.reshape(len(terms), math.prod(terms.shape[1:]))
+    return (adding(owners, count) @ flat).reshape(count, *terms.shape[1:])
+
+
+def adding(owners: Array, count: int) -> sparse.csc_array:
+    """The matrix of `sums`."""
+    pointers = np.arange(len(owners) + 1)
+    return sparse.csc_array((np.ones(len(owners)), owners, pointers), (count, len(owners)))

@@ -52,6 +52,12 @@ class Weighting(NamedTuple):
         pointwise, sums, _ = self
         return (0 if pointwise is None else len(pointwise)) + (0 if sums is None else sums.shape[1])
 
+    @property
+    def bands(self) -> tuple[int, int]:
+        """The lengths of two runs of rows, of which one holds the smooth modes."""
+        first = self.rows - (self.rows * 2 // 3 if self.sums is None else self.sums.shape[1])
+        return first, self.rows - first
+
 
 class Samples(NamedTuple):
     """A rule on a face, and modes on it with their frequencies.

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from pdesolve.arrays import Array
+from pdesolve.arrays import Array, sums
 from pdesolve.discretisation.norms import flux_signs
 from pdesolve.linalg.multifrontal import Factors
 from pdesolve.solver.energy.assembly import Assembly, Traces, boundary_residuals
 from pdesolve.solver.energy.operators import Operator
-from pdesolve.solver.energy.tables import Patches, sums
+from pdesolve.solver.energy.tables import Patches
 
 NOISE_PROBES = 5
 _MOST_LONE_PARTS = 4

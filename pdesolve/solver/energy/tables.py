@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from pdesolve.arrays import Array, gauss
+from pdesolve.arrays import Array, adding, gauss
 from pdesolve.errors import InputError
 from pdesolve.geometry.interface import Cell, Partition
 from pdesolve.solver.energy.polynomials import (
@@ -156,7 +154,7 @@ class Patches:
         self.count = degree + (2 if dim == 2 else 1)
         self.outline = [(i, -1, face) for i, cell in enumerate(cells) for face in cell.boundary]
         self.faces = sampled_faces([*partition.interfaces(cells), *self.outline], self.count)
-        self._adding = _adding(self.faces.sides[0], len(cells))
+        self._adding = adding(self.faces.sides[0], len(cells))
         self.center, half = (self.lower + self.upper) / 2, (self.upper - self.lower) / 2
         self.stretch, self.measure = np.eye(dim) / half[:, None], (2 * half).prod(axis=1)
         for index in np.flatnonzero(~self.full).tolist():
@@ -213,17 +211,6 @@ class Patches:
                 points[:, row] = own[:, :1]
                 points[:, row, : len(mass)], weights[row, : len(mass)] = own, mass
             yield self.at(rows, points, weights)
-
-
-def sums(owners: Array, terms: Array, count: int) -> Array:
-    """The sum of the rows of `terms` that belong to each of `count` owners."""
-    flat = terms.reshape(len(terms), math.prod(terms.shape[1:]))
-    return (_adding(owners, count) @ flat).reshape(count, *terms.shape[1:])
-
-
-def _adding(owners: Array, count: int) -> sparse.csc_array:
-    pointers = np.arange(len(owners) + 1)
-    return sparse.csc_array((np.ones(len(owners)), owners, pointers), (count, len(owners)))
 
 
 def boxes(cells: Sequence[Cell]) -> tuple[Array, Array]:

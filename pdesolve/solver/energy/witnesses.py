@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pdesolve.arrays import Array
+from pdesolve.arrays import Array, sums
 from pdesolve.discretisation.layout import Branch, leaves, locate
 from pdesolve.discretisation.probes import joined
 from pdesolve.discretisation.setting import Setting, local_form
@@ -14,7 +14,7 @@ from pdesolve.geometry.interface import Rule
 from pdesolve.solver.energy.assembly import Traces, boundary_residuals, traces
 from pdesolve.solver.energy.attempt import Attempt
 from pdesolve.solver.energy.residuals import FaceResiduals, Indicators
-from pdesolve.solver.energy.tables import Faces, sampled_faces, sums
+from pdesolve.solver.energy.tables import Faces, sampled_faces
 
 
 class Witnesses:

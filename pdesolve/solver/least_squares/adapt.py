@@ -20,9 +20,6 @@ from pdesolve.solver.least_squares.refine import Refiner
 from pdesolve.solver.least_squares.sizing import resolves_waves
 from pdesolve.solver.loop import Trial
 
-LOCAL_SAFETY = 3.0
-REMOTE_SAFETY = 4.0
-
 
 class Verdict(NamedTuple):
     """The relative error of each problem, and each patch's share of the worst of them.
@@ -43,9 +40,10 @@ def judge(attempt: Attempt) -> Verdict:
     """Estimate the error of an attempt. Raises if that shows the problem to be ill-posed."""
     attempt.assess()
     shares, tol = attempt.shares, attempt.tol
-    local = np.linalg.norm(shares.local, axis=0)
-    errors = LOCAL_SAFETY * shares.local**2 / (local + 1e-300) + REMOTE_SAFETY * shares.remote
-    errors = np.hstack([errors, REMOTE_SAFETY * shares.flux])
+    # The local error oscillates and the remote one is smooth, so they add as squares.
+    remote = shares.remote.sum(axis=0)
+    both = np.hypot(np.linalg.norm(shares.local, axis=0), remote) + 1e-300
+    errors = np.hstack([(shares.local**2 + shares.remote * remote) / both, shares.flux])
     totals, norms = errors.sum(axis=0), np.concatenate([attempt.norms, attempt.flux_norms])
     _check_balance(attempt, tol)
     errors /= np.maximum(norms - totals, 1e-3 * totals + 1e-300)

@@ -22,6 +22,7 @@ from pdesolve.solver.least_squares.levels import Levels, summary
 from pdesolve.solver.least_squares.links import Link, Mosaic, Node, Trace
 from pdesolve.solver.least_squares.local import Condensed
 from pdesolve.solver.least_squares.patch import Patch
+from pdesolve.solver.least_squares.shares import shares
 from pdesolve.solver.least_squares.system import System, check_magnitude
 from pdesolve.spaces.exterior import Level
 from pdesolve.spaces.field import Field
@@ -163,7 +164,7 @@ class Attempt:
         values = [v + np.outer(r, c) for v, r, c in zip(self._values, roots, self._offsets)]
         self.imbalances = [self._balance(body, residuals, values) for body in self._bodies]
         self._measure(np.concatenate(values)[:, :count], np.concatenate(roots), through.moduli)
-        self.shares = estimate.shares(self.patches, residuals, count)
+        self.shares = shares(self.patches, residuals, count)
         conductivity = max(patch.medium.conductivity / patch.boost**2 for patch in self.patches)
         total = np.linalg.norm(self.shares.residual, axis=0) / conductivity**0.5
         self.residuals = (total / np.maximum(self.norms, 1e-16 * total + 1e-300)).tolist()

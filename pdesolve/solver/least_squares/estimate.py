@@ -1,11 +1,4 @@
-"""The error estimate, which carries the promise.
-
-The error solves the same problem with the residuals as its data. Residuals are taken on fresh
-points, and act in two ways. Locally, a residual of wavelength ℓ leaves an error ℓ times its energy.
-Globally, it excites the least stable modes: by duality, that error is the sum of the residual times
-the data of an adjoint solution, which is bounded here row by row, with no credit for cancellation.
-The errors of the boundary's fluxes are bounded in the same way, by adjoint solutions of their own.
-"""
+"""What the estimate rests on: adjoint solutions, and the residuals on fresh points."""
 
 from __future__ import annotations
 
@@ -17,7 +10,7 @@ import numpy as np
 from pdesolve.arrays import Array, squares
 from pdesolve.deadline import check_time
 from pdesolve.linalg.dense import adjoint_times, back_substitute, times
-from pdesolve.solver.least_squares.interior import MOMENTS, fresh_interior, is_held, spread
+from pdesolve.solver.least_squares.interior import fresh_interior
 from pdesolve.solver.least_squares.links import Link, Mosaic, Node, evaluate
 from pdesolve.solver.least_squares.patch import Patch
 from pdesolve.solver.least_squares.stencil import congruent_groups, stencils
@@ -26,9 +19,6 @@ from pdesolve.spaces.field import Field
 
 PROBES = 3
 """The number of adjoint solutions."""
-STEEP = 1e-2
-"""Adjoint solutions may fail to cross a patch whose conductivity falls below this share of its
-mean. Any residual may then reach the boundary in full."""
 
 
 @dataclass(frozen=True)
@@ -145,68 +135,3 @@ def fresh_residuals(
             for patch, field in zip(mosaic.patches, fields)
         ],
     )
-
-
-@dataclass(frozen=True)
-class Shares:
-    """For each patch and problem, (patches, problems): the residual, and the errors it causes.
-
-    local, remote: in the L² norm. flux: in the total flux through any one part of the boundary.
-    """
-
-    residual: Array
-    local: Array
-    remote: Array
-    flux: Array
-
-
-def shares(patches: Sequence[Patch], residuals: Residuals, count: int) -> Shares:
-    """From residuals whose first `count` columns are those of the problems."""
-    sides, squared = len(residuals.inside[0]), np.zeros((len(patches), count))
-    # The last axis is for the two kinds of adjoint solution.
-    products, masses = np.zeros((len(patches), count, 2)), np.zeros((len(patches), count, 1))
-    levels, slopes = np.zeros((2, len(patches), 2))
-    probes = len(residuals.faces[0][1]) - sides - PROBES
-    means = np.repeat([[1 / 2, 0], [0, 1 / probes]], [PROBES, probes], axis=0)
-    for owners, rows, link in residuals.faces:
-        sizes, values = abs(rows), link.value_rows
-        if link.masses is not None:
-            masses[owners[0], :, 0] += sizes[:count] @ link.masses
-        dual = sizes[sides:].T ** 2 @ means
-        slope, level = dual[:values].sum(axis=0), dual[values:].sum(axis=0)
-        dual, conductivities = np.sqrt(dual), [patches[i].medium.conductivity for i in owners]
-        for owner, conductivity in zip(owners, conductivities):
-            # A jump in the flux is the better conductor's to take up, and one in u the poorer's.
-            share = np.full(len(dual), conductivity / sum(conductivities))
-            share[:values] = 1 / sum(conductivity / each for each in conductivities)
-            own = sizes[:count] * share
-            squared[owner] += np.einsum("ij,ij->i", own, sizes[:count])
-            products[owner] += own @ dual
-            slopes[owner] += slope
-            levels[owner] += level
-    signed, moments = np.zeros(products.shape, residuals.inside[0].dtype), np.zeros(products.shape)
-    # What the adjoint solution of a flux is on a patch where its value is one.
-    dim = len(patches[0].center)
-    units = np.array([p.medium.conductivity * p.size ** (dim - 2) / p.boost**2 for p in patches])
-    for index, (patch, rows) in enumerate(zip(patches, residuals.inside)):
-        # The adjoint's data on flux rows are its values, and those on value rows its slopes. It
-        # vanishes where u is given, so in a thin patch along such a side only the slopes count.
-        thinness = (patch.half.min() / patch.size) ** 2
-        dual = slopes[index] * thinness + levels[index] * (thinness if is_held(patch) else 1)
-        dual[1] += units[index] * bool(patch.cell.boundary)  # there it is, and no row shows it
-        dual = np.sqrt(dual)
-        squared[index] += squares(rows[:count, :-MOMENTS].T)
-        products[index] += masses[index] * dual
-        moments[index] = np.outer(np.sqrt(squares(rows[:count, -MOMENTS:].T)), dual)
-        signed[index] = np.outer(rows[:count, -MOMENTS], dual)
-    # The quadrature errors of many patches largely cancel, unless they share a sign.
-    likely = abs(signed.sum(axis=0)) + 3 * np.linalg.norm(moments, axis=0)
-    products += moments * np.minimum(1, likely / (moments.sum(axis=0) + 1e-300))
-    if min(patch.medium.least for patch in patches) < STEEP:
-        products[..., 1] += np.sqrt(squared * units[:, None])
-    lengths = np.array(
-        [[spread(patch, patch.size) / patch.medium.conductivity**0.5] for patch in patches]
-    )
-    # At a sharp corner most of the energy lies closer in than any sample.
-    products *= np.array([[[max(1.0, 0.5 / patch.enrichment.sharpest)]] for patch in patches])
-    return Shares(np.sqrt(squared), np.sqrt(squared) * lengths, products[..., 0], products[..., 1])

@@ -63,11 +63,14 @@ class Link:
     def rows(self) -> int:
         return self.traces[0][1].rows
 
-    @property
-    def value_rows(self) -> int:
-        """How many of the first rows hold values of u and no derivative."""
-        _, slope, weighting = self.traces[0][1].blocks[0]
-        return weighting.rows if slope is None else 0
+    @cached_property
+    def bands(self) -> list[int]:
+        """The lengths of four runs of rows: two of values of u, and then two with a derivative."""
+        lengths = [0] * 4
+        for _, slope, weighting in self.traces[0][1].blocks:
+            start = 2 * (slope is not None)
+            lengths[start : start + 2] = weighting.bands
+        return lengths
 
     @cached_property
     def is_shared(self) -> bool:

@@ -104,6 +104,8 @@ class Rim:
         step = min(2 * math.pi * self._opening / (accuracy + extra), 5 / max(degree, 5))
         # Where the gradient is unbounded, rings must lie closer than any point that samples a flux.
         span = min(max(1.2 * accuracy / (first + 0.6) + 4, (7 + degree) * (first < 1)), 20)
+        if 0 < first < 0.6:  # The flux within the last ring is misplaced, and falls like its root.
+            span = min(9 + 1.5 * degree, 29)
         steps = self.depth * np.exp(-step * np.arange(math.ceil(span / step) + 1))
         free = int(np.clip((steps > 1.3 * self._scale / degree).sum(), 1, len(steps) - 3))
         outer = np.eye(free, len(steps))
