@@ -20,6 +20,8 @@ INTERIOR_WEIGHT = 15.0
 """How much more the equation counts in the solve than in the norm."""
 CONSERVATION = 3.0
 """How much more the lowest modes of a flux count. What they miss is felt far away."""
+BALANCE = 30.0
+"""The further gain on the total flux through a face, which makes patches nearly conserve it."""
 
 
 class Weighting(NamedTuple):
@@ -65,6 +67,7 @@ class Samples(NamedTuple):
     modes: orthonormal columns (m, n), or None for all the Legendre modes of a Gauss rule.
     crowding: how much closer the points lie than those of a plain Gauss rule.
     finest: the highest frequency that the patches on the face resolve.
+    balance: the gain on the mean of a flux.
     """
 
     rule: Rule
@@ -72,6 +75,7 @@ class Samples(NamedTuple):
     frequencies: Array
     crowding: Array | float
     finest: float
+    balance: float = 1.0
 
     def weighting(self, value: Array | float, flux: Array | float, factor: float) -> Weighting:
         """For rows of size `value` × u + `flux` × ∂u/∂n, with `factor` on top."""
@@ -82,6 +86,7 @@ class Samples(NamedTuple):
         else:
             boosts = _boosts(len(roots)) if share == 0 else _boosts(len(roots)) ** (1 - share)
             gains = factor * boosts / (share * self.finest / roots + (1 - share) * roots)
+            gains[0] *= self.balance ** (1 - share)
         if self.modes is None:
             return Weighting(pointwise, None, gains)
         plain = factor / self.finest**0.5

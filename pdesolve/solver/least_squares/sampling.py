@@ -12,7 +12,7 @@ import numpy as np
 
 from pdesolve.arrays import Array, gauss
 from pdesolve.discretisation.probes import joined
-from pdesolve.discretisation.weights import Samples
+from pdesolve.discretisation.weights import BALANCE, Samples
 from pdesolve.geometry.interface import Face, Rule
 from pdesolve.solver.least_squares.patch import Patch
 from pdesolve.spaces.profiles import chebyshev_values
@@ -38,6 +38,7 @@ def sample_face(face: Face, sides: Sequence[Side], fresh: bool, least: int = 0) 
     """Rules that cover a face, with all their modes on a curve and the lowest ones on a surface."""
     finest = max(patch.frequency for patch, _ in sides)
     lowest = max(1 / patch.size + patch.medium.wavenumber for patch, _ in sides)
+    balance = BALANCE if face.flat and all(_is_plain(patch) for patch, _ in sides) else 1.0
     if len(face.lower) == 3:
         count = max(least, *(_surface_count(face, patch) for patch, _ in sides))
         radii = [h.radius for patch, _ in sides for h in patch.enrichment.hollows if h.points(face)]
@@ -45,7 +46,7 @@ def sample_face(face: Face, sides: Sequence[Side], fresh: bool, least: int = 0) 
             lowest, finest = max(lowest, 1 / min(radii)), max(finest, 2 / min(radii))
         richest = max((patch for patch, _ in sides), key=lambda each: len(each.enrichment.rims))
         rule = _surface_rule(face, richest, count, fresh)
-        return [_scattered(rule, min(count // 2, 5), lowest, finest)]
+        return [_scattered(rule, min(count // 2, 5), lowest, finest)._replace(balance=balance)]
     found = []
     for panel in _panels(face, sides, 0.0, 1.0):
         width = panel.stop - panel.start
@@ -55,8 +56,14 @@ def sample_face(face: Face, sides: Sequence[Side], fresh: bool, least: int = 0) 
         )
         frequencies = lowest + np.arange(len(speeds)) * (np.pi / (width * face.measure))
         crowding = width * face.measure / speeds if any(panel.crowded) or not face.flat else 1.0
-        found.append(Samples(rule, None, frequencies, crowding, finest))
+        found.append(Samples(rule, None, frequencies, crowding, finest, balance))
     return found
+
+
+def _is_plain(patch: Patch) -> bool:
+    """A heavy row would magnify the quadrature error of singular functions, and unsettle a flow."""
+    is_diffusive = (patch.medium.drift + patch.medium.wavenumber) * patch.size < 2
+    return is_diffusive and not (patch.enrichment.free or patch.enrichment.known)
 
 
 def sample_faces(faces: Sequence[Face], patch: Patch, fresh: bool) -> Samples:
