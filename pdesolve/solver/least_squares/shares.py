@@ -21,10 +21,10 @@ from pdesolve.solver.least_squares.interior import MOMENTS, is_held, spread
 from pdesolve.solver.least_squares.patch import Patch
 
 # Each factor is the margin on one term. They were set on the promise benchmark.
-LOCAL_SAFETY = 2.0
-PAIRING_SAFETY = np.array([2.0, 3.5])
+LOCAL_SAFETY = 2.25
+PAIRING_SAFETY = np.array([2.8, 4.0])
 """For u and for fluxes. Where leaks decide the error, the pairing is 0.65 to 1.1 times it."""
-MOMENT_SAFETY = np.array([1.0, 1.5])
+MOMENT_SAFETY = np.array([1.0, 4.0])
 """That term is a bound already."""
 UNSEEN_SAFETY = 4.0
 """For what only witnesses, or no points at all, have seen."""
@@ -109,7 +109,8 @@ def _hidden_masses(residuals: Residuals, count: int) -> Array:
 def _on_faces(residuals: Residuals, conductivities: Array, count: int) -> _OnFaces:
     """Least squares leaves the whole pairing zero: rough rows take back what smooth ones carry.
 
-    The true adjoint is smooth. So signs count within each of a link's `bands`, and no further.
+    The true adjoint of u is smooth, so signs count within each of a link's `bands`. That of a flux
+    jumps where parts meet, and gets no credit for cancellation.
     """
     owners, blocks, links = zip(*residuals.faces)
     rows, sides = np.hstack(blocks), len(residuals.inside[0])
@@ -117,15 +118,18 @@ def _on_faces(residuals: Residuals, conductivities: Array, count: int) -> _OnFac
     by_band = sparse.csr_array((np.ones(stops[-1]), np.arange(stops[-1]), stops))
     ours, probes = np.ascontiguousarray(rows[:count].T.conj()), len(rows) - sides - PROBES
     means = np.repeat([[1 / 2, 0], [0, 1 / probes]], [PROBES, probes], axis=0)
-    signed = np.stack([by_band @ (ours * dual[:, None]) for dual in rows[sides:]], axis=2)
+    sizes = abs(rows[sides:].T) ** 2 @ means
+    signed = [by_band @ (ours * dual[:, None]) for dual in rows[sides : sides + PROBES]]
+    for_values = np.linalg.norm(signed, axis=0) / 2**0.5
+    for_fluxes = by_band @ (abs(ours) * np.sqrt(sizes[:, 1:]))
     own = np.repeat(np.arange(len(links)), [len(each) for each in owners])
     patches = np.array([patch for each in owners for patch in each], int)
     squared, pairings, duals = (
         each.reshape(len(links), 2, 2, *each.shape[1:]).sum(axis=2)[own]
         for each in (
             by_band @ abs(ours) ** 2,
-            np.sqrt(abs(signed) ** 2 @ means),
-            by_band @ (abs(rows[sides:].T) ** 2 @ means),
+            np.stack([for_values, for_fluxes], axis=2),
+            by_band @ sizes,
         )
     )
     # A jump in u is the poorer conductor's to take up, and one in the flux the better one's.
