@@ -64,6 +64,10 @@ class DivergenceForm:
             points, normals = points[:, :1], None
         return self._scaled(self._region.evaluate(self._transport, points, normals), *points.shape)
 
+    def lower_terms(self, points: Array) -> Array:
+        """c and the `factor`, (2, m)."""
+        return stacked(self._region.evaluate(self._lower, points), points.shape[1])
+
     def divergences(self, points: Array) -> tuple[Array, Array]:
         """div K (d, m) and div b (m,)."""
         values = stacked(self._region.evaluate(self._divergences, points), points.shape[1])
@@ -83,6 +87,10 @@ class DivergenceForm:
     @cached_property
     def _transport(self) -> Formulas:
         return Formulas(self._entries[:-3], self._callables)
+
+    @cached_property
+    def _lower(self) -> Formulas:
+        return Formulas(self._entries[-3::2], self._callables)
 
     @cached_property
     def _divergences(self) -> Formulas:

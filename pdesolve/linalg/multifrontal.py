@@ -1,4 +1,4 @@
-"""The LU factors of a sparse matrix of equal dense blocks, by the multifrontal method."""
+"""Multifrontal LU or Cholesky factors of a sparse matrix of equal dense blocks."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import get_lapack_funcs
+from scipy.linalg import get_lapack_funcs, lapack
 from scipy.sparse.linalg import splu
 
 from pdesolve.arrays import Array
@@ -21,13 +21,33 @@ class Front(NamedTuple):
     children: list[int]
 
 
+class Step(NamedTuple):
+    """A front's rows of the factors. `first` and `last` multiply to the inverse of its own block.
+
+    None stands for the identity.
+    """
+
+    own: Array
+    border: Array
+    first: Array | None
+    lower: Array
+    upper: Array
+    last: Array | None
+
+    def transposed(self) -> Step:
+        last, first = (None if each is None else each.T for each in (self.first, self.last))
+        return Step(self.own, self.border, first, self.upper.T, self.lower.T, last)
+
+
 class Factors:
     """Of the matrix with `blocks` (m, size, size) at `rows` and `columns`, no two at one place.
 
     Its pattern is symmetric, and its symmetric part is positive, so fronts pivot only within.
     """
 
-    def __init__(self, rows: Array, columns: Array, blocks: Array) -> None:
+    def __init__(
+        self, rows: Array, columns: Array, blocks: Array, is_symmetric: bool = False
+    ) -> None:
         count, size = int(rows.max()) + 1, blocks.shape[1]
         fronts = _fronts(rows, columns, count, size)
         home, places = np.empty(count, int), np.empty(count, int)
@@ -36,7 +56,7 @@ class Factors:
         order = np.argsort(homes := np.minimum(home[rows], home[columns]), kind="stable")
         rows, columns, stops = rows[order], columns[order], np.bincount(homes).cumsum().tolist()
         updates: dict[int, tuple[Array, Array]] = {}
-        self._steps: list[tuple[Array, Array, Array, Array, Array]] = []
+        self._steps: list[Step] = []
         for (key, front), start, stop in zip(fronts.items(), [0, *stops], stops):
             check_time()
             nodes = np.array([*front.nodes, *front.border])
@@ -49,41 +69,47 @@ class Factors:
                 border, update = updates.pop(child)
                 grid[places[border, None], :, places[border]] += update.transpose(0, 2, 1, 3)
             matrix, own = grid.reshape(len(nodes) * size, -1), len(front.nodes)
-            inverse = _inverse(matrix[: own * size, : own * size])
-            upper = inverse @ matrix[: own * size, own * size :]
-            lower = matrix[own * size :, : own * size].copy()
+            first, lower, upper, last = _eliminated(matrix, own * size, is_symmetric)
             update = lower @ upper
             np.subtract(matrix[own * size :, own * size :], update, out=update)
             updates[key] = (
                 nodes[own:],
                 update.reshape(len(nodes) - own, size, len(nodes) - own, size),
             )
-            self._steps.append((nodes[:own], nodes[own:], inverse, lower, upper))
+            self._steps.append(Step(nodes[:own], nodes[own:], first, lower, upper, last))
 
     def solve(self, rhs: Array, transposed: bool = False) -> Array:
         """For right-hand sides (count, size, sides)."""
-        result, shape = rhs.astype(np.result_type(rhs, self._steps[0][2])), (-1, *rhs.shape[1:])
-        for own, border, inverse, lower, upper in self._steps:
-            given = result[own].reshape(len(inverse), -1)
-            passed = upper.T @ given if transposed else lower @ (inverse @ given)
-            result[border] -= passed.reshape(shape)
-        for own, border, inverse, lower, upper in reversed(self._steps):
-            given, known = (result[each].reshape(-1, rhs.shape[2]) for each in (own, border))
-            found = (
-                inverse.T @ (given - lower.T @ known)
-                if transposed
-                else inverse @ given - upper @ known
-            )
-            result[own] = found.reshape(shape)
+        steps = [step.transposed() for step in self._steps] if transposed else self._steps
+        result = rhs.astype(np.result_type(rhs, steps[0].lower), order="C")
+        shape, sides, passed = (-1, *rhs.shape[1:]), rhs.shape[2], []
+        for own, border, first, lower, _, _ in steps:
+            given = result[own].reshape(-1, sides)
+            passed.append(given if first is None else first @ given)
+            result[border] -= (lower @ passed[-1]).reshape(shape)
+        for own, border, _, _, upper, last in reversed(steps):
+            found = passed.pop() - upper @ result[border].reshape(-1, sides)
+            result[own] = (found if last is None else last @ found).reshape(shape)
         return result
 
 
-def _inverse(matrix: Array) -> Array:
-    factor, invert = get_lapack_funcs(("getrf", "getri"), (matrix,))
-    factors, pivots, is_singular = factor(matrix.T)
+def _eliminated(
+    matrix: Array, count: int, is_symmetric: bool
+) -> tuple[Array, Array, Array, Array | None]:
+    """The matrices of the `Step` that takes the first `count` unknowns."""
+    own, beside = matrix[:count, :count], matrix[:count, count:]
+    if is_symmetric:
+        triangle, has_failed = lapack.dpotrf(own.T)
+        if not has_failed:
+            first = lapack.dtrtri(triangle, overwrite_c=True)[0].T
+            upper = first @ beside
+            return first, upper.T, upper, first.T
+    factor, invert = get_lapack_funcs(("getrf", "getri"), (own,))
+    factors, pivots, is_singular = factor(own.T)
     if is_singular:
         raise np.linalg.LinAlgError("a front is singular")
-    return invert(factors, pivots, lwork=64 * len(matrix), overwrite_lu=True)[0].T
+    inverse = invert(factors, pivots, lwork=64 * count, overwrite_lu=True)[0].T
+    return inverse, matrix[count:, :count].copy(), inverse @ beside, None
 
 
 def _fronts(rows: Array, columns: Array, count: int, size: int) -> dict[int, Front]:

@@ -3,195 +3,213 @@
 On a face, with jumps [·] from left to right and means {·} that weigh the poorer conductor's flux:
 [flux u] {v} + [u] (τ [v] - {flux v}), and upwinding. The exact solution leaves no residual at any
 point, so the form is consistent whatever the quadrature.
+
+Traces are arrays (sides, functions, 2, Q) of values, and of fluxes along the normal of the face.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from itertools import product
 
 import numpy as np
 
 from pdesolve.arrays import Array
 from pdesolve.deadline import check_time
 from pdesolve.features.ridge import chunks
-from pdesolve.solver.energy.operators import Conditions, Operator
+from pdesolve.solver.energy.operators import Operator, Sides
 from pdesolve.solver.energy.polynomials import degrees, profiles
-from pdesolve.solver.energy.spaces import Spaces, trefftz_spaces
+from pdesolve.solver.energy.spaces import Spaces
 from pdesolve.solver.energy.tables import Faces, Patches
 
 PENALTY = 1.5
 """Times the least that keeps the form positive. More only adds to the error."""
 
 
-class Traces(NamedTuple):
-    """Of some functions on sides: (sides, functions, q) each. Fluxes follow the face's normal."""
-
-    values: Array
-    fluxes: Array
-
-    @classmethod
-    def of(cls, both: Array) -> Traces:
-        return cls(both[..., : both.shape[2] // 2], both[..., both.shape[2] // 2 :])
-
-
-def traces(patches: Patches, faces: Faces, functions: Array, slopes: Array) -> Array:
-    """On each side, its patch's `functions` and then their derivatives along `slopes`."""
-    (owners, rows), count = faces.sides, slopes.shape[2]
+def traces(patches: Patches, faces: Faces, functions: Array, conormals: Array) -> Array:
+    """Of the `functions` (patches, k, F N) of each side's patch."""
+    (owners, rows), (fields, _, _, _, count) = faces.sides, conormals.shape
     first, *others = powers = degrees(patches.dim, patches.degree)
-    local, slopes = patches.local(owners, faces.points[:, rows]), patches.mapped(owners, slopes)
-    both = np.empty((len(owners), functions.shape[1], 2 * count), np.result_type(functions, slopes))
-    for run in _runs(len(owners), powers.shape[1] * count):
+    local, length = patches.local(owners, faces.points[:, rows]), powers.shape[1]
+    slopes = [[patches.mapped(owners, each) for each in row] for row in conormals]
+    found = np.empty((len(owners), functions.shape[1], 2, fields, count), functions.dtype)
+    for run in chunks(len(owners), length * count, 50_000):
+        check_time()
         lines, rises = profiles(local[:, run], patches.degree, 1)
-        rises = rises * slopes[:, run]
-        values, rising = lines[first, 0], rises[first, 0]
-        for axis, each in enumerate(others, 1):
-            line = lines[each, axis]
-            values, rising = values * line, rising * line + values * rises[each, axis]
-        np.matmul(functions[owners[run]], values.swapaxes(0, 1), out=both[run, :, :count])
-        np.matmul(functions[owners[run]], rising.swapaxes(0, 1), out=both[run, :, count:])
-    return both
+        own = functions[owners[run]].reshape(-1, functions.shape[1], fields, length)
+        for i, j in product(range(fields), repeat=2):
+            steps = rises * slopes[i][j][:, run]
+            values, rising = lines[first, 0], steps[first, 0]
+            for axis, each in enumerate(others, 1):
+                line, step = lines[each, axis], steps[each, axis]
+                step *= values
+                values *= line
+                rising *= line
+                rising += step
+            if j == 0:
+                np.matmul(own[:, :, i], values.swapaxes(0, 1), out=found[run, :, 0, i])
+                np.matmul(own[:, :, j], rising.swapaxes(0, 1), out=found[run, :, 1, i])
+            else:
+                found[run, :, 1, i] += own[:, :, j] @ rising.swapaxes(0, 1)
+    return found.reshape(*found.shape[:3], -1)
 
 
-def _runs(count: int, width: int) -> Iterator[slice]:
-    """Rows at a time, so that their intermediate arrays stay in the processor's cache."""
-    check_time()
-    return chunks(count, width, 50_000)
+def residuals(found: Array, sides: Sides, data: Array | None = None) -> Array:
+    """From traces, the jumps (faces, k, 2, Q) of u and of its flux, less the `data` (faces, k, Q).
 
-
-def boundary_residuals(found: Traces, conditions: Conditions) -> Array:
-    """(faces, functions, q). The last functions, one for each problem, have its data taken off."""
-    held, film = conditions.held[:, None, None], conditions.film[:, None]
-    residuals = np.where(held, found.values, found.fluxes + film * found.values)
-    residuals[:, -conditions.data.shape[1] :] -= conditions.data
-    return residuals
+    On the boundary, one is that of the condition, and the other is zero.
+    """
+    count, held = len(sides.film), sides.held[:, None]
+    inner, jumps = count - len(held), found[:count].copy()
+    jumps[:, :, 1] += sides.film[:, None] * jumps[:, :, 0]
+    jumps[:inner] -= found[count:]
+    if data is not None:
+        jumps[:, :, 1] -= data
+        jumps[inner:, :, 0] -= data[inner:]
+    jumps[inner:] *= np.stack([held, ~held], axis=2)
+    return jumps
 
 
 class Assembly:
-    """The blocks (test, trial) of the form: `diagonal` by patch, `couplings` by inner side.
+    """The form of an operator on the functions of its `spaces`, whose traces are `both`.
 
-    A coupling's tests are on that side, and its trial functions on the other one.
-    compliance: (sides, q), c such that the energy of a patch's functions bounds Σ ∫ c flux².
-    penalty: (faces, q). drifts: (sides, q), b · n.
+    Arrays are (sides, Q), or (faces, Q) for the `penalty`.
+    compliance: c such that the energy of a patch's functions bounds Σ ∫ c flux².
+    holding: what a jump in u adds to the flux. share: that of each side in the mean flux.
     """
 
     def __init__(self, operator: Operator, patches: Patches) -> None:
-        self.operator, self.patches, faces = operator, patches, patches.faces
-        self.size, inner, count = patches.size, faces.inner, len(faces.left)
+        self.patches, faces, fields = patches, patches.faces, operator.fields
+        (owners, rows), inner, count = faces.sides, faces.inner, len(faces.left)
         self.left, self.outer, self.right = slice(inner), slice(inner, count), slice(count, None)
-        conormals, self.drifts = operator.on_sides(patches, faces)
-        self.conditions = operator.conditions(patches, faces, conormals[:, self.outer])
-        self._conormals = conormals
-        self.sheets = operator.sheets(patches, faces)
-        owners, rows = faces.sides
-        self.weights = faces.weights[rows]
-        self.conductivities = (conormals * faces.normals[:, rows]).sum(axis=0)
-        self.widths = 1 / np.linalg.norm(patches.mapped(owners, faces.normals[:, rows]), axis=0)
-        slopes = conormals.astype(operator.dtype)
-        slopes[:, self.outer] = self.conditions.slope
-        self.spaces = spaces = trefftz_spaces(operator, patches)
-        self.both = traces(patches, faces, spaces.functions, slopes)
-        self.trial = Traces.of(self.both)
-        self._shape = len(owners), self.both[0].size
-        if operator.exact.any():
-            self._add_exact(spaces)
-        self.compliance = self._compliance(spaces.energy)
+        self.sides = sides = operator.on_sides(patches, faces)
+        normals = faces.normals[:, rows]
+        widths = 1 / np.linalg.norm(patches.mapped(owners, normals), axis=0)
+        self.weights, self.widths, self.drifts = (
+            np.tile(each, fields) for each in (faces.weights[rows], widths, sides.drifts)
+        )
+        self.conductivities = np.hstack(np.einsum("iiasq,asq->isq", sides.conormals, normals))
+        self.signs = np.where(np.arange(len(owners)) < count, 1.0, -1.0)[:, None]
+        self.spaces = Spaces(operator, patches)
+        self.size = self.spaces.size
+        self.both = traces(patches, faces, self.spaces.functions, sides.conormals)
+        self.compliance = self._compliance()
         total = self.compliance[:count].copy()
         total[:inner] += self.compliance[self.right]
-        self.penalty = PENALTY / total
-        self.diagonal, self.couplings = self._blocks()
+        self.penalty, self.share = PENALTY / total, self.compliance / total[rows]
+        upwinding = np.maximum(-self.signs * self.drifts, 0)
+        self.holding = self.signs * (self.penalty[rows] + upwinding)
+        self.holding[self.outer] *= sides.held
+        self.share[self.outer] = sides.held
 
-    def anisotropy(self) -> Array:
-        """For each patch, the squared ratio of how far an error spreads one way and another."""
-        patches = self.patches
-        if not self.operator.is_anisotropic:
-            return np.ones(len(patches))
-        # K, fitted to n · K round the patch.
-        normals = patches.faces.normals[:, patches.faces.sides[1]].swapaxes(0, 1)
-        both = np.hstack([normals, self._conormals.swapaxes(0, 1)])
-        sums = patches.summed((normals * self.weights[:, None]) @ both.mT)
-        matrices = np.linalg.solve(*np.split(sums, 2, axis=2))
-        stretched = patches.stretch @ matrices @ patches.stretch.mT
-        return np.minimum(np.linalg.cond(matrices), np.linalg.cond(stretched)).clip(1, 1e30)
+    def tests(self, found: Array, sides: Array | slice) -> Array:
+        """What the `residuals` of their faces are multiplied by, for the traces on some sides."""
+        values, fluxes, share = found[..., 0, :], found[..., 1, :], self.share[sides]
+        gains = self.weights[sides] * np.array([self.holding[sides], share, 1 - share])
+        holding, own, other = gains[..., None, :]
+        tests = np.empty(found.shape, found.dtype)
+        np.subtract(holding * values, own * fluxes, out=tests[..., 0, :])
+        np.multiply(other, values, out=tests[..., 1, :])
+        return tests
 
-    def _add_exact(self, spaces: Spaces) -> None:
-        """Energies and integrals by Green's formula, where there are no interior points."""
-        patches, size = self.patches, self.size
-        signs = np.where(np.arange(len(self.weights)) < self.right.start, 1, -1)[:, None]
-        weights = (signs * self.weights)[:, None]
-        values, fluxes = self.trial
-        # Entry (a, b) is the integral of the flux of a times b, round the patch.
-        size += 1
-        green = self._by_patch(
-            lambda run: (weights[run] * fluxes[run, :size]) @ values[run, :size].mT
-        ).real
-        is_exact = self.operator.exact[patches.region]
-        symmetric, skew = (green + green.mT)[is_exact], (green - green.mT)[is_exact]
-        spaces.energy[is_exact], spaces.totals[is_exact] = (
-            symmetric[:, :-1, :-1] / 2,
-            skew[:, :-1, -1],
+    def tested(self, jumps: Array) -> Array:
+        """(patches, k, tests): the form, from the `residuals` of k functions."""
+        values, fluxes = np.moveaxis(jumps[self.patches.faces.sides[1]], 2, 0)
+        share = self.share[:, None]
+        duals = [self.holding[:, None] * values + (1 - share) * fluxes, -share * values]
+        return self.paired(np.stack(duals, axis=2) * self.weights[:, None, None])
+
+    def tried(self, found: Array) -> Array:
+        """(patches, k, tests): the form, with the traces of k functions as the tests."""
+        tests = self.tests(found, slice(None))
+        tests[self.left] += tests[self.right]
+        tests[self.right] = -tests[self.left]
+        faces = slice(self.right.start)
+        tests[faces, :, 0] += self.sides.film[:, None] * tests[faces, :, 1]
+        return self.paired(tests)
+
+    def paired(self, duals: Array) -> Array:
+        """The sum, over the sides of each patch, of its traces times `duals` of the same shape."""
+        return self.patches.summed(flat(duals) @ flat(self.both).mT)
+
+    def blocks(self) -> tuple[Array, Array, Array]:
+        """Rows, columns and blocks (test, trial) of the matrix. The diagonal comes first."""
+        count, size, faces = len(self.patches), self.size, self.patches.faces
+        owners, twins = faces.sides[0], np.arange(len(self.both))
+        twins[self.left], twins[self.right] = twins[self.right].copy(), twins[self.left].copy()
+        is_shared = owners != owners[twins]
+        codes = np.where(is_shared, count * (owners + 1) + owners[twins], owners)
+        codes, first, places = np.unique(
+            np.r_[codes, :count], return_index=True, return_inverse=True
         )
+        is_first = np.isin(np.arange(len(twins)), first)
+        film = np.zeros(self.weights.shape, self.sides.film.dtype)
+        film[: self.right.start] = self.sides.film
 
-    def _by_patch(self, term: Callable[[slice], Array]) -> Array:
-        return self.patches.summed(np.concatenate([term(run) for run in _runs(*self._shape)]))
+        def trials(sides: Array) -> Array:
+            found = self.both[sides, :size]
+            if (own := film[sides][..., None, :]).any():
+                found[..., 1, :] += own * found[..., 0, :]
+            return found
 
-    def _compliance(self, energy: Array) -> Array:
+        blocks = np.empty((len(codes), size, size), self.both.dtype)
+        for rows, sides in self.patches.stars(self.both[0].size):
+            tests = flat(self.tests(self.both[sides, :size], sides))
+            tests *= self.signs[sides, None]
+            own = (tests @ flat(trials(sides)).mT).sum(axis=1)
+            blocks[rows] = own + self.spaces.volume[rows, :size]
+            couplings, shared = tests @ flat(trials(twins[sides])).mT, is_shared[sides]
+            new, again = shared & is_first[sides], shared & ~is_first[sides]
+            blocks[places[sides[new]]] = -couplings[new]
+            np.subtract.at(blocks, places[sides[again]], couplings[again])
+        return np.where(codes < count, codes, codes // count - 1), codes % count, blocks
+
+    def _compliance(self) -> Array:
         """From the largest eigenvalue of each patch's trace inequality."""
-        patches, owners = self.patches, self.patches.faces.sides[0]
-        values, fluxes = (each[:, : self.size] for each in self.trial)
+        patches, owners, size = self.patches, self.patches.faces.sides[0], self.size
+        spaces, fields = self.spaces, self.both.shape[1] - size
         lengths = patches.summed(self.weights.sum(axis=1))
         mean = patches.summed((self.weights * self.conductivities).sum(axis=1)) / lengths
         natural = self.widths / np.maximum(self.conductivities, 1e-3 * mean[owners, None])
-        gains = (self.weights * natural)[:, None]
-        bound = self._by_patch(lambda run: (fluxes[run] * gains[run]) @ fluxes[run].conj().mT)
         # A constant has no energy, so its mean stands in for that.
-        level = patches.summed(values @ self.weights[..., None]) / lengths[:, None, None]
-        scale = mean * patches.measure / (2 * patches.half.max(axis=1)) ** 2
-        energy = energy + scale[:, None, None] * level * level.conj().mT
-        diagonal = np.einsum("nii->ni", energy)
-        diagonal += 1e-12 * diagonal.real.max(axis=1, keepdims=True)
-        try:
-            whitening = np.linalg.inv(np.linalg.cholesky(energy))
-        except np.linalg.LinAlgError:
-            sizes, turn = np.linalg.eigh(energy)
-            whitening = (
-                turn.conj() / np.sqrt(np.maximum(abs(sizes), 1e-12 * sizes[:, -1:]))[:, None]
-            ).mT
-        bound = whitening @ bound @ whitening.conj().mT
-        squared = bound @ bound
-        largest = np.linalg.norm(squared @ squared, axis=(1, 2)) ** 0.25  # a close upper bound
+        scale = np.sqrt(mean * patches.measure) / (2 * patches.half.max(axis=1) * lengths)
+        largest = np.empty(len(patches))
+        for rows, sides in patches.stars(self.both[0].size):
+            shape = len(rows), self.both.shape[1], -1
+            values, fluxes = (
+                self.both[sides, :, kind].swapaxes(1, 2).reshape(shape) for kind in (0, 1)
+            )
+            energy, own = spaces.energy[rows], self.weights[sides]
+            if (is_exact := spaces.is_exact[rows]).any():  # by Green's formula
+                green = fluxes * (own * self.signs[sides]).reshape(len(rows), 1, -1) @ values.mT
+                green, exact = green.real[is_exact], rows[is_exact]
+                energy[is_exact] = (green + green.mT)[:, :size, :size] / 2
+                spaces.totals[exact] = (green - green.mT)[:, :size, size:]
+            by_field = own[..., None] * np.eye(fields).repeat(own.shape[2] // fields, axis=0)
+            level = scale[rows, None, None] * (
+                values[:, :size] @ by_field.reshape(len(rows), -1, fields)
+            )
+            gains, fluxes = (own * natural[sides]).reshape(len(rows), 1, -1), fluxes[:, :size]
+            largest[rows] = _largest(
+                fluxes * gains @ fluxes.conj().mT, energy + level @ level.conj().mT
+            )
         return natural / largest[owners, None]
 
-    def _blocks(self) -> tuple[Array, Array]:
-        inner, rows, count = self.left.stop, self.size + 1, self.weights.shape[1]
-        own = np.empty((len(self.both), rows, self.both.shape[1]), self.both.dtype)
-        couplings = np.empty((2, inner, *own.shape[1:]), own.dtype)
-        for run in _runs(inner, self._shape[1]):
-            left = slice(run.start, min(run.stop, inner))
-            right = slice(self.right.start + left.start, self.right.start + left.stop)
-            near, far = self.both[left], self.both[right]
-            if self.sheets:
-                near = near.copy()
-                near[..., count:] += self.sheets[0][left, None] * near[..., :count]
-                near[:, rows:, count:] -= self.sheets[1][left]
-            share = self.compliance[left] * self.penalty[left] / PENALTY
-            for index, (side, sign, mine) in enumerate([(left, 1, share), (right, -1, 1 - share)]):
-                holding = sign * (self.penalty[left] + np.maximum(-sign * self.drifts[side], 0))
-                a, b, c = (self.weights[left] * np.array([holding, mine, 1 - mine]))[:, :, None]
-                values, fluxes = Traces.of(self.both[side, :rows])
-                tests = np.concatenate([a * values - b * fluxes, c * values], axis=2)
-                own[side] = sign * (tests @ (far if index else near).mT)
-                couplings[index, left] = -sign * (tests @ (near if index else far).mT)
-        edge = Traces.of(self.both[self.outer])
-        tests = self.boundary_tests(edge)[:, :rows] * self.weights[self.outer, None]
-        own[self.outer] = tests @ boundary_residuals(edge, self.conditions).mT
-        return self.patches.summed(own) + self.spaces.volume, couplings.reshape(-1, *own.shape[1:])
 
-    @property
-    def hold(self) -> Array:
-        """(outer faces, q): what a given value's residual adds to the flux."""
-        return self.penalty[self.outer] + np.maximum(-self.drifts[self.outer], 0)
+def _largest(bound: Array, energy: Array) -> Array:
+    """A close upper bound on the eigenvalues of `bound` against `energy`."""
+    diagonal = np.einsum("nii->ni", energy)
+    diagonal += 1e-12 * diagonal.real.max(axis=1, keepdims=True)
+    try:
+        whitening = np.linalg.inv(np.linalg.cholesky(energy))
+    except np.linalg.LinAlgError:
+        sizes, turn = np.linalg.eigh(energy)
+        sizes = np.maximum(abs(sizes), 1e-12 * sizes[:, -1:])
+        whitening = (turn.conj() / np.sqrt(sizes)[:, None]).mT
+    bound = whitening @ bound @ whitening.conj().mT
+    squared = bound @ bound
+    return np.linalg.norm(squared @ squared, axis=(1, 2)) ** 0.25
 
-    def boundary_tests(self, found: Traces) -> Array:
-        held = self.conditions.held[:, None, None]
-        return np.where(held, self.hold[:, None] * found.values - found.fluxes, found.values)
+
+def flat(found: Array) -> Array:
+    """Traces with their values and fluxes in one row."""
+    return found.reshape(*found.shape[:-2], -1)

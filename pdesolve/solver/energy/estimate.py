@@ -62,7 +62,7 @@ def estimate(attempt: Attempt, witnesses: Witnesses, sharpness: Array, tol: floa
     flux = FLUX_SAFETY * paired[..., NOISE_PROBES:].max(axis=2, initial=0)
     local = LOCAL_SAFETY * np.sqrt(found.local)
 
-    samples, roots = _samples(patches, np.hstack([attempt.solutions, attempt.rounding]))
+    samples, roots = _samples(patches, np.hstack(attempt.solved[:2]))
     values, rounding = np.split(samples, 2, axis=1)
     values = values + roots[:, None] * attempt.operator.levels.T
     norms = value_scales(values, roots, attempt.operator.given, tol) + 1e-300
@@ -87,7 +87,7 @@ def estimate(attempt: Attempt, witnesses: Witnesses, sharpness: Array, tol: floa
 
 
 def _tails(attempt: Attempt) -> Array:
-    degree, sizes = attempt.patches.degree, abs(attempt.solutions)
+    degree, sizes = attempt.patches.degree, abs(attempt.solved.polynomials)
     orders = degrees(attempt.patches.dim, degree)
     top = ((sizes / (sizes.max(axis=(0, 2), keepdims=True) + 1e-300)) ** 2).sum(axis=1)
     return top * (orders.sum(axis=0) >= degree - 1) @ (orders.T / degree) ** 4

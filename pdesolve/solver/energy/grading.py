@@ -12,8 +12,8 @@ from pdesolve.discretisation.layers import split_off_layer
 from pdesolve.discretisation.layout import Branch, leaves
 from pdesolve.discretisation.setting import Setting
 from pdesolve.solver.energy.estimate import Estimate
-from pdesolve.solver.energy.operators import Operator
 from pdesolve.solver.energy.polynomials import tensor_rule
+from pdesolve.solver.energy.scalar import ScalarOperator
 from pdesolve.solver.energy.tables import Patches, boxes
 
 SMALLEST = 1e-10
@@ -32,7 +32,7 @@ class Grader:
     innermost: the width that a patch at each point may have.
     """
 
-    def __init__(self, setting: Setting, operator: Operator, degree: int, tol: float) -> None:
+    def __init__(self, setting: Setting, operator: ScalarOperator, degree: int, tol: float) -> None:
         self.setting, self.operator, self.degree, self.tol = setting, operator, degree, tol
         self.roots = [
             Branch(cell, root, degree) for root, cell in enumerate(setting.partition.cells)

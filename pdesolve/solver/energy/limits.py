@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import numpy as np
 
-from pdesolve.discretisation.setting import Setting, local_form
+from pdesolve.discretisation.setting import Setting
 from pdesolve.equations.interface import Local
 from pdesolve.geometry.interface import Partition
-from pdesolve.solver.energy.operators import Operator
+from pdesolve.solver.energy.scalar import ScalarOperator
 from pdesolve.solver.energy.tables import NO_BOXES, Unsuited
 
 _MOST_CONTRAST = 1e7  # Least squares gives each good conductor a level of its own.
 
 
-def check_suited(setting: Setting, operator: Operator) -> None:
+def check_suited(setting: Setting, operator: ScalarOperator) -> None:
     if reason := _limitation(setting, operator):
         raise Unsuited(reason)
 
 
-def _limitation(setting: Setting, operator: Operator) -> str | None:
+def _limitation(setting: Setting, operator: ScalarOperator) -> str | None:
     statement = setting.statement
     if setting.dim == 3 and not is_made_of_boxes(setting.partition):
         return NO_BOXES
@@ -32,7 +32,7 @@ def _limitation(setting: Setting, operator: Operator) -> str | None:
         return "a Robin condition that feeds u"
     if setting.conductivities.max() > _MOST_CONTRAST * setting.conductivities.min():
         return f"conductivities that differ by more than {_MOST_CONTRAST:.0e}"
-    return _in_equation(setting, operator) or _in_conditions(setting, operator)
+    return _in_equation(setting, operator)
 
 
 def is_made_of_boxes(partition: Partition) -> bool:
@@ -43,7 +43,7 @@ def is_made_of_boxes(partition: Partition) -> bool:
     return is_aligned and is_flat and not partition.circles
 
 
-def _in_equation(setting: Setting, operator: Operator) -> str | None:
+def _in_equation(setting: Setting, operator: ScalarOperator) -> str | None:
     for cell in setting.partition.cells:
         form = operator.forms[cell.region]
         is_constant = setting.media.is_constant(cell.region)
@@ -60,22 +60,4 @@ def _in_equation(setting: Setting, operator: Operator) -> str | None:
             return "waves, or a reaction that feeds u"
         if not form.has_smooth_advection:
             return "a velocity that holds the derivative of a callable"
-    return None
-
-
-def _in_conditions(setting: Setting, operator: Operator) -> str | None:
-    for cell in setting.partition.cells:
-        if operator.forms[cell.region].is_isotropic:
-            faces = list({face.part: face for face in cell.boundary}.values())
-        else:
-            faces = list(cell.boundary)
-        for face in faces:
-            points, _, normals = face.rule(3)
-            form = local_form(setting.statement, face.part, cell.region)
-            if (first := form.coefficients(points, normals).first) is not None:
-                flux = setting.statement.fluxes[cell.region].coefficients(points, normals).first
-                assert flux is not None
-                turn = first[:, None] * flux - first * flux[:, None]
-                if (abs(turn) > 1e-9 * abs(first).sum(axis=0) * abs(flux).sum(axis=0)).any():
-                    return "a condition on another derivative than the flux"
     return None

@@ -18,9 +18,9 @@ from pdesolve.solver.energy.attempt import Attempt
 from pdesolve.solver.energy.estimate import estimate
 from pdesolve.solver.energy.grading import Grader
 from pdesolve.solver.energy.limits import check_suited
-from pdesolve.solver.energy.operators import Operator
 from pdesolve.solver.energy.piece import PolynomialPiece
 from pdesolve.solver.energy.polynomials import trefftz_size
+from pdesolve.solver.energy.scalar import ScalarOperator
 from pdesolve.solver.energy.tables import Patches, boxes
 from pdesolve.solver.energy.witnesses import Witnesses
 from pdesolve.solver.loop import Trial
@@ -32,7 +32,7 @@ class Energy:
     is_prescribed = False
 
     def __init__(self, setting: Setting, tol: float, budget: float, layout: Layout | None = None):
-        self._operator = Operator(setting.statements)
+        self._operator = ScalarOperator(setting.statements)
         check_suited(setting, self._operator)
         self.tol, self.budget, self._setting = tol, budget, setting
         self._degree = max(3, *layout.degrees) if layout else _degree(setting, tol)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pdesolve.arrays import Array
-from pdesolve.solver.energy.assembly import Assembly, Traces, boundary_residuals
+from pdesolve.solver.energy.assembly import Assembly, residuals
 from pdesolve.solver.energy.attempt import Attempt
 from pdesolve.solver.energy.polynomials import derivatives, tensor_modes
 from pdesolve.solver.energy.tables import Interior
@@ -32,42 +32,42 @@ class Indicators:
 
     @classmethod
     def of(cls, attempt: Attempt) -> Indicators:
-        shape, probes = attempt.mixes.shape[:2], attempt.noise.shape[1]
+        shape, probes = attempt.solved.polynomials.shape[:2], attempt.noise.shape[1]
         local, energy, highest = np.zeros((3, *shape))
         missed, dual = (
-            np.zeros((*shape, probes), attempt.mixes.dtype),
+            np.zeros((*shape, probes), attempt.operator.dtype),
             np.zeros(attempt.noise.shape),
         )
         return cls(local, energy, dual, missed, np.zeros(missed.shape), highest)
 
 
 class FaceResiduals:
-    """edge: (outer faces, problems, q), those of the conditions. tests: the adjoints' tests there.
+    """edge: (outer faces, problems, q), those of the conditions.
 
+    tests: what the adjoints multiply them by, with the weights.
     moduli: (sides, problems), the integral of |flux|.
     rounding: (problems, probes), what rounding the form's entries and points does to each pairing.
     """
 
     def __init__(self, attempt: Attempt) -> None:
         self._assembly = assembly = attempt.assembly
-        left, outer, right = assembly.left, assembly.outer, assembly.right
-        owners, drifts = attempt.patches.faces.sides[0], assembly.drifts[:, None]
-        ours = Traces.of(attempt.mixes[owners] @ assembly.both)
-        duals = Traces.of(attempt.adjoints[owners] @ assembly.both[:, : assembly.size + 1])
-        jumps, kinks, dual_jumps, dual_kinks = (a[left] - a[right] for a in (*ours, *duals))
-        dual_kinks += (drifts[left] - drifts[right]) * duals.values[left]
-        if assembly.sheets:
-            kinks += assembly.sheets[0][:, None] * ours.values[left] - assembly.sheets[1]
-            dual_kinks += assembly.sheets[0][:, None] * duals.values[left]
-        held, film = assembly.conditions.held[:, None, None], assembly.conditions.film[:, None]
-        values, fluxes = (each[outer] for each in duals)
-        gaps = values - attempt.levels[..., None]
-        self.edge = boundary_residuals(Traces(*(each[outer] for each in ours)), assembly.conditions)
-        self.tests = assembly.boundary_tests(Traces(gaps, fluxes))
-        self.moduli = (abs(ours.fluxes) @ assembly.weights[..., None])[..., 0]
+        self._is_anisotropic = attempt.operator.is_anisotropic
+        left, outer, right, held = (
+            assembly.left,
+            assembly.outer,
+            assembly.right,
+            assembly.sides.held,
+        )
+        (_, _, ours, self._jumps), duals, drifts = attempt.solved, attempt.duals, assembly.drifts
+        self.edge = self._jumps[outer].sum(axis=2)
+        self.moduli = (abs(ours[:, :, 1]) @ assembly.weights[..., None])[..., 0]
         self.rounding = _rounding(assembly, ours, duals)
-        dual_edge = np.where(held, gaps, fluxes + film * gaps + drifts[outer] * values)
-        self._ours, self._duals = (jumps, kinks, self.edge), (dual_jumps, dual_kinks, dual_edge)
+        gaps = duals.copy()
+        gaps[outer, :, 0] -= attempt.levels[..., None]
+        self.tests = assembly.tests(gaps[outer], outer).sum(axis=2)
+        self._duals = residuals(gaps, assembly.sides)
+        carried = np.vstack([drifts[left] - drifts[right], drifts[outer] * ~held])
+        self._duals[:, :, 1] += carried[:, None] * duals[: right.start, :, 0]
 
     def add_to(self, found: Indicators, roughness: Array) -> None:
         """Of two patches, the one with more `roughness` takes more of the blame."""
@@ -76,21 +76,22 @@ class FaceResiduals:
         roughness, shares = roughness[owners] + 1e-300, np.ones((len(owners), 1))
         shares[left, 0] = 0.02 + 0.96 * roughness[left] / (roughness[left] + roughness[right])
         shares[right] = 1 - shares[left]
-        found.energy += patches.summed(shares * self._squares(*self._ours, 1))
-        found.dual += patches.summed(shares * self._squares(*self._duals, 1))
+        found.energy += patches.summed(shares * self._squares(self._jumps, 1))
+        found.dual += patches.summed(shares * self._squares(self._duals, 1))
         # An error reaches a wavelength deep, and further along fibres or downstream.
         depths = assembly.widths.mean(axis=1) / patches.degree
-        depths /= 1 / (4 * assembly.anisotropy()[owners] - 3) + 2.5 * depths**2
+        anisotropy = _anisotropy(assembly)[owners] if self._is_anisotropic else 1
+        depths /= 1 / (4 * anisotropy - 3) + 2.5 * depths**2
         peclet = (abs(assembly.drifts) * assembly.compliance).mean(axis=1)
         depths *= np.minimum(1 + 8 * peclet, 8 * patches.degree)
-        found.local += patches.summed(shares * depths[:, None] * self._squares(*self._ours, 0))
+        found.local += patches.summed(shares * depths[:, None] * self._squares(self._jumps, 0))
 
-    def _squares(self, jumps: Array, kinks: Array, edge: Array, power: int) -> Array:
+    def _squares(self, jumps: Array, power: int) -> Array:
         """By side: the integral of the squared error in u, times the stiffness to that `power`."""
         assembly, faces = self._assembly, self._assembly.patches.faces
         left, outer, right = assembly.left, assembly.outer, assembly.right
         stiffness = assembly.penalty + abs(assembly.drifts[: right.start])
-        stiffness[outer] += abs(assembly.conditions.film)
+        stiffness[outer] += abs(assembly.sides.film[outer])
         on_value = (faces.weights * stiffness**power)[..., None]
         # A jump in u opens in the poorer conductor, but one in the flux drains into the better.
         ratios = (assembly.conductivities[left] + 1e-300) / (
@@ -98,23 +99,33 @@ class FaceResiduals:
         )
         stiffness[left] *= (2 + ratios + 1 / ratios) / 4
         on_flux = (faces.weights * stiffness ** (power - 2))[..., None]
-        held = assembly.conditions.held[:, None, None]
-        inner = abs(jumps) ** 2 @ on_value[left] + abs(kinks) ** 2 @ on_flux[left]
-        outside = abs(edge) ** 2 @ np.where(held, on_value[outer], on_flux[outer])
-        return np.concatenate([inner, outside])[faces.sides[1], :, 0]
+        squares = abs(jumps[:, :, 0]) ** 2 @ on_value + abs(jumps[:, :, 1]) ** 2 @ on_flux
+        return squares[faces.sides[1], :, 0]
 
 
-def _rounding(assembly: Assembly, ours: Traces, duals: Traces) -> Array:
+def _anisotropy(assembly: Assembly) -> Array:
+    """For each patch, the squared ratio of how far an error spreads one way and another."""
+    patches = assembly.patches
+    # K, fitted to n · K round the patch.
+    normals = patches.faces.normals[:, patches.faces.sides[1]].swapaxes(0, 1)
+    both = np.hstack([normals, assembly.sides.conormals[0, 0].swapaxes(0, 1)])
+    sums = patches.summed((normals * assembly.weights[:, None]) @ both.mT)
+    matrices = np.linalg.solve(*np.split(sums, 2, axis=2))
+    stretched = patches.stretch @ matrices @ patches.stretch.mT
+    return np.minimum(np.linalg.cond(matrices), np.linalg.cond(stretched)).clip(1, 1e30)
+
+
+def _rounding(assembly: Assembly, ours: Array, duals: Array) -> Array:
     """Entries are rounded, and so are points: that moves given values, and unbalances fluxes.
 
     Patches of one shape round alike, so nothing cancels.
     """
     stiffness = (assembly.penalty[assembly.patches.faces.sides[1]] * assembly.weights).sum(axis=1)
     moved = 0.2 * (assembly.weights / assembly.widths).sum(axis=1)
-    held = assembly.outer.start + np.flatnonzero(assembly.conditions.held)
+    held = assembly.outer.start + np.flatnonzero(assembly.sides.held.any(axis=1))
     moved[held] = stiffness[held] / assembly.conductivities[held].max(axis=1)
-    noise = stiffness * abs(ours.values).max(axis=2).T + moved * abs(ours.fluxes).max(axis=2).T
-    return 2e-15 * noise @ np.sqrt((abs(duals.values) ** 2).mean(axis=2))
+    noise = stiffness * abs(ours[:, :, 0]).max(axis=2).T + moved * abs(ours[:, :, 1]).max(axis=2).T
+    return 2e-15 * noise @ np.sqrt((abs(duals[:, :, 0]) ** 2).mean(axis=2))
 
 
 def add_interiors(found: Indicators, attempt: Attempt, rows: Array) -> None:
@@ -122,19 +133,20 @@ def add_interiors(found: Indicators, attempt: Attempt, rows: Array) -> None:
     patches, count = attempt.patches, attempt.patches.degree + 3
     for interior in patches.interiors(rows, count):
         own, weights = interior.patches, interior.weights[:, None]
-        terms, adjoint, sources = attempt.operator.within(patches, interior)
+        terms, adjoint, _ = attempt.operator.volume(patches, own, interior.points)
+        sources = attempt.operator.sources(patches, own, interior.points)
         applied, adjoints = interior.combined(terms), attempt.adjoint_polynomials(own)
-        residuals = attempt.solutions[own] @ applied - sources
+        left = attempt.solved.polynomials[own] @ applied - sources
         duals = adjoints @ (applied if adjoint is terms else interior.combined(adjoint))
         duals -= attempt.noise[own, :, None]
         means = adjoints @ (interior.table(0) @ weights.mT) / patches.measure[own, None, None]
-        found.missed[own] += (residuals @ weights.mT) * means.mT
-        found.highest[own] = abs(residuals).max(axis=2)
+        found.missed[own] += (left @ weights.mT) * means.mT
+        found.highest[own] = abs(left).max(axis=2)
         if interior.is_box:
             modes, weights = tensor_modes(patches.dim, count), patches.measure[own, None, None]
-            residuals, duals = residuals @ modes, duals @ modes
-        symbols = _symbols(interior, terms, patches.degree)[:, None]
-        energies = abs(residuals) ** 2 * weights / symbols
+            left, duals = left @ modes, duals @ modes
+        symbols = _symbols(interior, terms[0, 0], patches.degree)[:, None]
+        energies = abs(left) ** 2 * weights / symbols
         found.energy[own] += energies.sum(axis=2)
         found.local[own] += (energies / symbols).sum(axis=2)
         found.dual[own] += (abs(duals) ** 2 * weights / symbols).sum(axis=2)

@@ -5,129 +5,160 @@ See Lehrenfeld and Stocker, Embedded Trefftz discontinuous Galerkin methods (202
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from pdesolve.arrays import Array
 from pdesolve.solver.energy.operators import Operator
-from pdesolve.solver.energy.polynomials import degrees, derivative_moments, derivatives
+from pdesolve.solver.energy.polynomials import degrees, derivative_moments
 from pdesolve.solver.energy.tables import Interior, Patches
 
 
-class Spaces(NamedTuple):
-    """Functions as rows of Legendre coefficients, (patches, functions, N).
+class Inverse(NamedTuple):
+    """The QR factors of the moments (n, N, M) of an operator on each polynomial."""
 
-    functions: the space, a particular solution for a unit source, and one of each problem.
-    volume: (patches, size + 1, functions), the interior residuals times the first functions. It is
-        zero where the equation holds exactly.
-    energy: (patches, size, size), ∫ K∇u · ∇v, and
-    totals: (patches, size), ∫ u, for the trial space wherever it does not.
+    scales: Array
+    turn: Array
+    triangle: Array
+
+    @classmethod
+    def of(cls, moments: Array) -> tuple[Inverse, Array]:
+        """With a basis of the c with c @ moments = 0."""
+        count, scales = moments.shape[2], 1 / np.linalg.norm(moments, axis=1, keepdims=True)
+        turn, triangle = np.linalg.qr(moments * scales, "complete")
+        turn = turn.conj().mT
+        return cls(scales, turn[:, :count], triangle[:, :count]), turn[:, count:]
+
+    def __call__(self, data: Array) -> Array:
+        """The least c with c @ moments = each of `data` (n, k, M)."""
+        return np.linalg.solve(self.triangle.mT, (data * self.scales).mT).mT @ self.turn
+
+
+class Lifting(NamedTuple):
+    """What turns sources into particular solutions, and tests their residuals.
+
+    lower: (m, M) or (n, m, M), from values to the moments that the `inverse` takes.
+    weighted: (n, tests, F m), the functions times the weights.
+    tested: (n, tests, F N), those times the operator on each polynomial.
     """
 
-    functions: Array
-    volume: Array
-    energy: Array
-    totals: Array
+    lower: Array
+    inverse: Inverse
+    weighted: Array
+    tested: Array
 
 
-def trefftz_spaces(operator: Operator, patches: Patches) -> Spaces:
-    degree, problems, count = patches.degree, len(operator.statements), len(patches)
-    size, length = patches.size, degrees(patches.dim, degree).shape[1]
-    shapes = (size + 1 + problems, length), (size + 1, size + 1 + problems)
-    spaces = Spaces(
-        *(np.zeros((count, *shape), operator.dtype) for shape in (*shapes, (size, size), (size,)))
-    )
-    is_exact = operator.exact[patches.region]
-    if len(rows := np.flatnonzero(is_exact)):
-        _fill_exact(spaces, operator, patches, rows)
-    for interior in patches.interiors(np.flatnonzero(~is_exact), degree + 2):
-        _fill_general(spaces, operator, patches, interior)
-    _add_point_sources(spaces, operator, patches)
-    return spaces
+class Batch(NamedTuple):
+    """Some `rows` of the patches, and the `points` (d, n, m) at which they take their sources.
+
+    Where the equation holds exactly, that is one point, and there is no `lifting`.
+    """
+
+    rows: Array
+    points: Array
+    lifting: Lifting | None = None
 
 
-def _add_point_sources(spaces: Spaces, operator: Operator, patches: Patches) -> None:
-    """A source on the edge between patches is shared among them, as its surroundings are."""
-    turns = 2 * np.pi * (np.arange(64) + 0.5) / 64
-    for column, statement in enumerate(operator.statements, patches.size + 1):
-        for point, strength in statement.sources:
-            around = point[:, None] + 1e-12 * np.array([np.cos(turns), np.sin(turns)])
-            is_near = (np.maximum(patches.lower - point, point - patches.upper) < 1e-11).all(axis=1)
-            rows = np.flatnonzero(is_near)
-            shares = np.array([patches.cells[i].contains(around, 0.0).sum() for i in rows.tolist()])
-            forms = [operator.forms[region] for region in patches.region[rows].tolist()]
-            shares = shares / shares.sum()
-            factor = shares @ [form(point[:, None]).factor[0] for form in forms]
-            places = np.broadcast_to(point[:, None, None], (2, len(rows), 1))
-            values = patches.at(rows, places, np.ones((len(rows), 1))).table(0)
-            tests = (spaces.functions[rows, : patches.size + 1] @ values)[..., 0]
-            spaces.volume[rows, :, column] -= (
-                operator.sign * strength / factor * shares[:, None] * tests
-            )
+class Spaces:
+    """Functions as rows of Legendre coefficients. They depend on no data.
 
+    functions: (patches, tests, F N): the space, of that `size`, and then a particular solution for
+        a unit source in each field.
+    volume: (patches, tests, size), the interior residuals times all functions. It is zero where the
+        equation holds exactly.
+    energy: (patches, size, size), ∫ K∇u · ∇v, and
+    totals: (patches, size, F), ∫ u. Both are left at zero there too.
+    """
 
-def _fill_exact(spaces: Spaces, operator: Operator, patches: Patches, rows: Array) -> None:
-    """Patches of one shape, whatever their size, share their space."""
-    terms, _, sources = operator.volume(patches, rows, patches.center[rows].T[..., None])
-    dim, size = patches.dim, patches.size
-    second, is_pure = (
-        terms[dim + 1 :, :, 0].real.T,
-        [a == b for a, b in derivatives(dim)[dim + 1 :]],
-    )
-    scales = -second[:, is_pure].sum(axis=1)
-    shapes = second / scales[:, None]
-    keys = np.hstack([np.log(-shapes[:, is_pure]), shapes]).round(14)
-    _, first, twins = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-    moments = derivative_moments(dim, patches.degree)[dim + 1 :, :, :-size]
-    unit = np.eye(1, moments.shape[2])[None]
-    found = _solutions(np.tensordot(shapes[first], moments, 1), unit)[twins]
-    found[:, -1] /= scales[:, None]
-    spaces.functions[rows] = np.hstack([found, sources * found[:, -1:]])
-
-
-def _fill_general(spaces: Spaces, operator: Operator, patches: Patches, interior: Interior) -> None:
-    rows, weights, size = interior.patches, interior.weights[:, None], patches.size
-    terms, _, sources = operator.within(patches, interior)
-    values = interior.table(0)
-    if interior.is_box:
-        lower = (values[:-size] * interior.weights[0]).T
-    else:  # On a part of its box, only orthogonalised polynomials keep their moments apart.
-        roots = np.sqrt(weights).mT
-        lower = roots * np.linalg.qr(roots * values[:, :-size].mT)[0]
-    applied, unit = interior.combined(terms), lower.sum(axis=-2, keepdims=True)
-    unit = np.broadcast_to(unit, (len(rows), *unit.shape[-2:]))
-    trial = _solutions(_times(applied, lower), np.hstack([unit, sources @ lower]))
-    if not interior.is_box:  # Some of the space is nearly zero on the cell, and must be scaled up.
-        damping = 1e-7 * np.sqrt(weights.sum(axis=2, keepdims=True)) * np.eye(size)
-        sampled = np.hstack([roots * (trial[:, :size] @ values).mT, damping])
-        trial[:, :size] = np.linalg.solve(
-            np.asarray(np.linalg.qr(sampled, "r")).mT, trial[:, :size]
+    def __init__(self, operator: Operator, patches: Patches) -> None:
+        self._operator, self._patches, fields = operator, patches, operator.fields
+        self.size = size = fields * patches.size
+        length = fields * degrees(patches.dim, patches.degree).shape[1]
+        shapes = (size + fields, length), (size + fields, size), (size, size), (size, fields)
+        self.functions, self.volume, self.energy, self.totals = (
+            np.zeros((len(patches), *shape), operator.dtype) for shape in shapes
         )
-    residuals = trial @ applied
-    residuals[:, size + 1 :] -= sources
-    spaces.functions[rows] = trial
-    spaces.volume[rows] = (_times(trial[:, : size + 1], values) * weights) @ residuals.mT
-    spaces.totals[rows] = (trial[:, :size] @ (values @ weights.mT))[..., 0]
-    slopes = [_times(trial[:, :size], interior.table(1 + axis)) for axis in range(patches.dim)]
-    for (a, b), term in zip(derivatives(patches.dim)[patches.dim + 1 :], terms[patches.dim + 1 :]):
-        if term.any():
-            product = (-term.real[:, None] * weights * slopes[a]) @ slopes[b].conj().mT
-            spaces.energy[rows] += (product + product.conj().mT) / 2
+        self.is_exact = operator.exact[patches.region]
+        self.batches = [self._exact(np.flatnonzero(self.is_exact))] if self.is_exact.any() else []
+        general = np.flatnonzero(~self.is_exact)
+        self.batches += map(self._general, patches.interiors(general, patches.degree + 2))
+
+    def lifted(self, sources: Sequence[Array | None], count: int) -> tuple[Array, Array, Array]:
+        """Particular solutions of `count` problems, and their residuals times the functions.
+
+        Each is a mix (patches, count, tests) of the functions, plus another polynomial.
+        """
+        patches, tests, length = self.functions.shape
+        dtype = np.result_type(self.functions, *(each for each in sources if each is not None))
+        mixes, residuals = np.zeros((2, patches, count, tests), dtype)
+        others = np.zeros((patches, count, length), dtype)
+        for (rows, _, lifting), values in zip(self.batches, sources, strict=True):
+            if values is not None and lifting is None:
+                mixes[rows, :, self.size :] = values
+            elif values is not None and lifting is not None:
+                lower, inverse, weighted, tested = lifting
+                others[rows] = found = inverse(_by_field(values, lower))
+                residuals[rows] = found @ tested.mT - values @ weighted.mT
+        return mixes, others, residuals
+
+    def _exact(self, rows: Array) -> Batch:
+        """Patches of one shape, whatever their size, share their space."""
+        patches, fields, dim = self._patches, self._operator.fields, self._patches.dim
+        centers = patches.center[rows].T[..., None]
+        second = self._operator.volume(patches, rows, centers).terms[:, :, dim + 1 :, :, 0].real
+        scales = abs(second).sum(axis=(0, 1, 2))
+        shapes = np.moveaxis(second / scales, 3, 0)
+        fractions, powers = np.frexp(shapes.reshape(len(rows), -1))
+        keys = np.ldexp(fractions.round(14), powers)
+        _, first, twins = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+        tables = derivative_moments(dim, patches.degree)[dim + 1 :, :, : -patches.size]
+        moments = np.tensordot(shapes[first], tables, 1).transpose(0, 2, 3, 1, 4)
+        inverse, space = Inverse.of(moments.reshape(len(first), -1, fields * tables.shape[2]))
+        units = inverse(np.kron(np.eye(fields), np.eye(1, tables.shape[2])))
+        self.functions[rows, : self.size] = space[twins]
+        self.functions[rows, self.size :] = units[twins] / scales[:, None, None]
+        return Batch(rows, centers)
+
+    def _general(self, interior: Interior) -> Batch:
+        patches, fields, size = self._patches, self._operator.fields, self.size
+        rows, weights, values = interior.patches, interior.weights[:, None], interior.table(0)
+        terms, _, conductivity = self._operator.volume(patches, rows, interior.points)
+        if interior.is_box:
+            lower = (values[: -patches.size] * interior.weights[0]).T
+        else:  # On a part of its box, only orthogonalised polynomials keep their moments apart.
+            roots = np.sqrt(weights).mT
+            lower = roots * np.linalg.qr(roots * values[:, : -patches.size].mT)[0]
+        applied, tiled = interior.combined(terms), np.tile(weights, fields)
+        inverse, space = Inverse.of(_by_field(applied, lower))
+        if not interior.is_box:  # Some of the space is nearly zero on the cell: scale it up.
+            damping = 1e-7 * np.sqrt(weights.sum(axis=2, keepdims=True)) * np.eye(size)
+            sampled = np.hstack([(np.sqrt(tiled) * _by_field(space, values)).mT, damping])
+            space = np.linalg.solve(np.asarray(np.linalg.qr(sampled, "r")).mT, space)
+        units = np.tile(np.eye(fields).repeat(weights.shape[2], axis=1), (len(rows), 1, 1))
+        self.functions[rows] = functions = np.hstack([space, inverse(_by_field(units, lower))])
+        weighted = _by_field(functions, values) * tiled
+        tested = weighted @ applied.mT
+        self.volume[rows] = tested @ space.mT
+        self.totals[rows] = weighted[:, :size] @ units.mT
+        self.energy[rows] = _energy(interior, conductivity, space)
+        return Batch(rows, interior.points, Lifting(lower, inverse, weighted, tested))
 
 
-def _times(rows: Array, table: Array) -> Array:
-    """rows @ table, as one product where the table is shared."""
-    if table.ndim == 3:
-        return rows @ table
-    return (rows.reshape(-1, len(table)) @ table).reshape(*rows.shape[:2], -1)
+def _energy(interior: Interior, conductivity: Array, space: Array) -> Array:
+    fields, _, dim = conductivity.shape[:3]
+    slopes = [np.split(_by_field(space, interior.table(1 + a)), fields, 2) for a in range(dim)]
+    weighted = (conductivity * interior.weights)[..., None, :]
+    energy = np.zeros((len(space), space.shape[1], space.shape[1]), space.dtype)
+    for i, j, a, b in product(range(fields), range(fields), range(dim), range(dim)):
+        if (i, a) <= (j, b) and (term := weighted[i, j, a, b]).any():
+            energy += (1 + ((i, a) < (j, b))) * term * slopes[a][i] @ slopes[b][j].conj().mT
+    return (energy + energy.conj().mT) / 2
 
 
-def _solutions(moments: Array, data: Array) -> Array:
-    """A basis of the c with c @ moments = 0, then the least c with c @ moments = each of `data`."""
-    count = moments.shape[2]
-    scales = 1 / np.linalg.norm(moments, axis=1, keepdims=True)
-    turn, triangle = np.linalg.qr(moments * scales, "complete")
-    turn = turn.conj().mT
-    particular = np.linalg.solve(triangle[:, :count].mT, (data * scales).mT).mT @ turn[:, :count]
-    return np.hstack([turn[:, count:], particular])
+def _by_field(rows: Array, table: Array) -> Array:
+    """Each field's part of rows (n, k, F a) times a table (a, b) or (n, a, b): (n, k, F b)."""
+    shape = (len(rows), -1, table.shape[1]) if table.ndim == 3 else (-1, len(table))
+    return (rows.reshape(shape) @ table).reshape(*rows.shape[:2], -1)

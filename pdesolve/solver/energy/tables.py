@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from pdesolve.arrays import Array, adding, gauss
+from pdesolve.deadline import check_time
 from pdesolve.errors import InputError
+from pdesolve.features.ridge import chunks
 from pdesolve.geometry.interface import Cell, Partition
 from pdesolve.solver.energy.polynomials import (
     derivatives,
@@ -128,12 +130,15 @@ class Interior:
         return self.tables[index] if self.is_box else self.tables[index].swapaxes(0, 1)
 
     def combined(self, terms: Array) -> Array:
-        """(n, N, m): the operator with coefficients (terms, n, m) on each polynomial."""
+        """(n, F N, F m): the operator with coefficients (F, F, terms, n, m) on each polynomial."""
+        blocks = [[self._applied(each) for each in column] for column in terms.swapaxes(0, 1)]
+        return np.block(blocks) if len(terms) > 1 else blocks[0][0]
+
+    def _applied(self, terms: Array) -> Array:
         if self.is_box:
             products = np.ascontiguousarray(terms.T) @ np.ascontiguousarray(self.tables.T.mT)
             return np.ascontiguousarray(products.transpose(1, 2, 0))
-        used = np.flatnonzero(terms.any(axis=(1, 2)))
-        return np.sum([terms[each] * self.tables[each] for each in used], axis=0).swapaxes(0, 1)
+        return np.einsum("tnm,tanm->nam", terms, self.tables)
 
 
 class Patches:
@@ -179,6 +184,20 @@ class Patches:
     def summed(self, by_side: Array) -> Array:
         """The sum over the sides of each patch."""
         return (self._adding @ by_side.reshape(len(by_side), -1)).reshape(-1, *by_side.shape[1:])
+
+    def stars(self, width: int) -> Iterator[tuple[Array, Array]]:
+        """Rows (n,) with their sides (n, s), in runs that stay in the processor's cache.
+
+        width: how many numbers go with a side.
+        """
+        owners = self.faces.sides[0]
+        counts, order = np.bincount(owners), np.argsort(owners, kind="stable")
+        starts = np.cumsum(counts) - counts
+        for count in np.unique(counts).tolist():
+            alike = np.flatnonzero(counts == count)
+            for run in chunks(len(alike), count * width, 100_000):
+                check_time()
+                yield alike[run], order[starts[alike[run], None] + np.arange(count)]
 
     def mapped(self, patches: Array, vectors: Array) -> Array:
         """Vectors (d, n, m) in the coordinates of their patches."""

@@ -11,7 +11,7 @@ from pdesolve.discretisation.layout import Branch, leaves, locate
 from pdesolve.discretisation.probes import joined
 from pdesolve.discretisation.setting import Setting, local_form
 from pdesolve.geometry.interface import Rule
-from pdesolve.solver.energy.assembly import Traces, boundary_residuals, traces
+from pdesolve.solver.energy.assembly import residuals, traces
 from pdesolve.solver.energy.attempt import Attempt
 from pdesolve.solver.energy.residuals import FaceResiduals, Indicators
 from pdesolve.solver.energy.tables import Faces, sampled_faces
@@ -35,14 +35,15 @@ class Witnesses:
         owners = np.concatenate([owners for owners, _ in located])
         points, weights, _ = joined([rule for _, rule in located])
         interior = patches.at(owners, points[..., None], weights[:, None])
-        terms, _, sources = attempt.operator.within(patches, interior)
-        sizes = abs(attempt.solutions[owners] @ interior.combined(terms) - sources)[..., 0]
+        applied = interior.combined(attempt.operator.volume(patches, owners, interior.points).terms)
+        sources = attempt.operator.sources(patches, owners, interior.points)
+        sizes = abs(attempt.solved.polynomials[owners] @ applied - sources)[..., 0]
         weights = np.minimum(weights, patches.measure[owners] / patches.degree**patches.dim)
         masses = sizes * (sizes > 3 * found.highest[owners]) * weights[:, None]
         adjoints = abs(attempt.adjoint_polynomials(owners) @ interior.table(0)).mT
         np.add.at(found.hidden, owners, masses[..., None] * adjoints)
 
-    def add_boundary(self, found: Indicators, residuals: FaceResiduals) -> None:
+    def add_boundary(self, found: Indicators, on_faces: FaceResiduals) -> None:
         patches, outer = self._attempt.patches, self._attempt.assembly.outer
         owners, statements = patches.faces.left[outer], self._setting.statements
         keys = list(zip(patches.faces.part[outer].tolist(), patches.region[owners].tolist()))
@@ -50,11 +51,11 @@ class Witnesses:
         is_fixed = {key: all(f.constant and f.constant_data for f in forms[key]) for key in forms}
         if not len(rows := np.flatnonzero([not is_fixed[key] for key in keys])):
             return
-        owners, tests = owners[rows], residuals.tests[rows]
-        weights = patches.faces.weights[outer][rows, :, None]
+        owners, weights = owners[rows], patches.faces.weights[outer][rows, :, None]
+        tests = on_faces.tests[rows] / weights.mT
         finer = sampled_faces(patches.outline, 2 * patches.count + 1).taken(rows)
         checked = self._on(finer)
-        missed = checked @ finer.weights[..., None] - residuals.edge[rows] @ weights
+        missed = checked @ finer.weights[..., None] - on_faces.edge[rows] @ weights
         means = (tests @ weights / weights.sum(axis=1, keepdims=True)).mT
         found.missed += sums(owners, missed * means, len(patches))
         highest, strongest = np.zeros(found.local.shape), np.zeros(found.dual.shape)
@@ -74,9 +75,9 @@ class Witnesses:
 
     def _on(self, faces: Faces) -> Array:
         operator, patches = self._attempt.operator, self._attempt.patches
-        conditions = operator.conditions(patches, faces, operator.on_sides(patches, faces)[0])
-        both = traces(patches, faces, self._attempt.solutions, conditions.slope)
-        return boundary_residuals(Traces.of(both), conditions)
+        sides = operator.on_sides(patches, faces)
+        found = traces(patches, faces, self._attempt.solved.polynomials, sides.conormals)
+        return residuals(found, sides, operator.face_data(patches, faces, sides)).sum(axis=2)
 
     def _located(self, rule: Rule, region: int) -> tuple[Array, Rule]:
         """The points that lie in a region, with their patches."""
