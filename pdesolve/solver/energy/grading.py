@@ -1,8 +1,9 @@
-"""Choosing patches: graded towards corners and resolving the data at first, and then by errors."""
+"""Patches that are graded towards corners and resolve the data, ahead of any solve."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,25 +12,41 @@ from pdesolve.deadline import check_time
 from pdesolve.discretisation.layers import split_off_layer
 from pdesolve.discretisation.layout import Branch, leaves
 from pdesolve.discretisation.setting import Setting
-from pdesolve.solver.energy.estimate import Estimate
 from pdesolve.solver.energy.polynomials import tensor_rule
 from pdesolve.solver.energy.scalar import ScalarOperator
 from pdesolve.solver.energy.tables import Patches, boxes
 
 SMALLEST = 1e-10
 """The least width of a patch that is split. Below it, rounded points spoil the estimate."""
-_AMPLITUDE = {2: 3.0, 3: 0.1}
-"""Of a corner's term against u. With the next three, it was set on the everyday benchmark."""
+_AMPLITUDE = {2: 30.0, 3: 0.1}
+"""Of a corner's term against u. With the next two, it was set on the everyday benchmark."""
 _POLLUTION = {2: 0.1, 3: 10.0}
-_GOAL = 0.7
 _STEEPEST = 10.0
 """The most times that a patch is wider than its distance from a corner."""
+
+
+class Nearest(NamedTuple):
+    """For each patch, the least exponent among the corners that it touches, and one of the points.
+
+    That is the corner with this exponent, or else the nearest, with its distance.
+    """
+
+    exponents: Array
+    points: Array
+    distances: Array
+
+    @property
+    def sharpness(self) -> Array:
+        """By how much the residuals of each patch understate the energy of a corner that it has."""
+        exponents = self.exponents
+        return np.where(exponents > 0, np.maximum(1, 0.5 / np.maximum(exponents, 1e-3)) ** 2, 1)
 
 
 class Grader:
     """The branches of a solve, and the points or edges at which u behaves like r^`exponents`.
 
     innermost: the width that a patch at each point may have.
+    metric: the factors on lengths along each axis that make the conductivity isotropic.
     """
 
     def __init__(self, setting: Setting, operator: ScalarOperator, degree: int, tol: float) -> None:
@@ -37,6 +54,7 @@ class Grader:
         self.roots = [
             Branch(cell, root, degree) for root, cell in enumerate(setting.partition.cells)
         ]
+        self.metric = _metric(setting)
         found: dict[tuple[float, ...], tuple[float, float, float]] = {}
         has_sheets, dim = bool(setting.statement.sheets), setting.dim
         laws = [
@@ -102,20 +120,19 @@ class Grader:
         length = max(16, 20_000 // (len(self.points) + 1))
         for start in range(0, len(rows), length):
             run = rows[start : start + length]
-            reach = 1.3 * (upper[run] - lower[run]).max(axis=1, keepdims=True) + SMALLEST
+            widths = ((upper[run] - lower[run]) * self.metric).max(axis=1, keepdims=True)
+            reach = 1.3 * widths / self.metric + SMALLEST
             low, high = (lower[run] - reach).min(axis=0), (upper[run] + reach).max(axis=0)
             is_near = (self.points + self._halves >= low) & (self.points - self._halves <= high)
             if len(nearby := np.flatnonzero(is_near.all(axis=1))):
                 yield run, nearby
 
     def _cuts_for_points(self, lower: Array, upper: Array, nearby: Array) -> tuple[Array, Array]:
-        axes, places, extents = np.full(len(lower), -1), np.zeros(len(lower)), upper - lower
-        points, halves, innermost = (
-            self.points[nearby],
-            self._halves[nearby],
-            self.innermost[nearby],
+        lower, upper, points, halves = (
+            each * self.metric for each in (lower, upper, self.points[nearby], self._halves[nearby])
         )
-        is_across = self._is_across[nearby]
+        axes, places, extents = np.full(len(lower), -1), np.zeros(len(lower)), upper - lower
+        innermost, is_across = self.innermost[nearby], self._is_across[nearby]
         below, above = points - lower[:, None], upper[:, None] - points
         depths = np.minimum(below, above)
         gaps = np.maximum(-depths - halves, 0)
@@ -142,7 +159,7 @@ class Grader:
         step = far * (reach / far) ** (1 / levels) * np.where(above[at] > below[at], 1, -1)
         through = (forced[at] >= excess[rows].max(axis=1)) | (depths[at] > 0.15 * extent)
         axes[rows], places[rows] = axis, points[point, axis] + np.where(through, 0, step)
-        return axes, places
+        return axes, places / self.metric[axes]
 
     def _ratios(self, distances: Array, points: Array) -> Array:
         """How many times wider than its distance from a point a patch may be."""
@@ -197,79 +214,39 @@ class Grader:
         is_steep = (rises[:, -1] > np.log(3)) & (extents[rows, axes] > 1e-3)
         return np.where(is_steep, axes, -1), places
 
-    def sharpness(self, patches: Patches) -> Array:
-        """By how much the residuals of each patch understate the energy of a corner that it has."""
-        exponents = self._exponents_at(patches)[0]
-        return np.where(exponents > 0, np.maximum(1, 0.5 / np.maximum(exponents, 1e-3)) ** 2, 1)
-
-    def _exponents_at(self, patches: Patches) -> tuple[Array, Array]:
-        """The least exponent among the corners that each patch touches, and that corner."""
-        least, corners = np.full(len(patches), np.inf), np.zeros(len(patches), int)
-        for run, nearby in self._neighbourhoods(
-            np.arange(len(least)), patches.lower, patches.upper
-        ):
+    def nearest(self, patches: Patches) -> Nearest:
+        count = len(patches)
+        found = Nearest(np.full(count, np.inf), np.zeros(count, int), np.full(count, np.inf))
+        for run, nearby in self._neighbourhoods(np.arange(count), patches.lower, patches.upper):
             lower, upper = patches.lower[run, None], patches.upper[run, None]
             gaps = np.maximum(lower - self.points[nearby], self.points[nearby] - upper)
-            touches = (gaps - self._halves[nearby] < 0.05 * (upper - lower)).all(axis=2)
-            exponents = np.where(touches & self._is_corner[nearby], self.exponents[nearby], np.inf)
-            least[run], corners[run] = exponents.min(axis=1), nearby[exponents.argmin(axis=1)]
-        return least, corners
+            gaps = np.maximum(gaps - self._halves[nearby], 0)
+            touches = (gaps < 0.05 * (upper - lower)).all(axis=2) & self._is_corner[nearby]
+            exponents = np.where(touches, self.exponents[nearby], np.inf)
+            distances = np.linalg.norm(gaps * self.metric, axis=2)
+            distances[:, self.exponents[nearby] > 2.5] = np.inf
+            best = np.where(touches.any(axis=1), exponents.argmin(axis=1), distances.argmin(axis=1))
+            found.exponents[run], found.points[run] = exponents.min(axis=1), nearby[best]
+            found.distances[run] = distances[np.arange(len(run)), best]
+        return found
 
-    def refine(self, patches: Patches, estimate: Estimate) -> bool:
-        """Aim a little below the tolerance. False if nothing can be split."""
-        branches, goal = list(leaves(self.roots)), _GOAL * self.tol
-        local = estimate.local / _level(estimate.local**2, (0.6 * goal) ** 2) ** 0.5
-        remote = estimate.remote / _level(estimate.remote, 0.5 * goal)
-        if estimate.local.max() > 0.1:  # The adjoints are then too poor to lead anywhere.
-            remote = 0 * remote
-        excess = np.maximum(local, remote)
-        # A few more patches cost less than a further round.
-        boost = np.clip(1 / (np.quantile(excess, 0.85) + 1e-300), 1, 10)
-        local, remote, excess = boost * local, boost * remote, boost * excess
-        # A bad patch spoils the residuals of others, and most of all downstream.
-        excess[excess < (0.05 if self.operator.has_drift else 0.02) * excess.max()] = 0
-        (exponents, corners), extents = self._exponents_at(patches), patches.upper - patches.lower
-        is_trusted = patches.dim == 2 and estimate.errors.max() < 0.1
-        twice = 0.6 * 2.0**self.degree if is_trusted else np.inf
-        changed, innermost = [], self.innermost.copy()
-        for row in np.flatnonzero((excess > 1) & (extents.max(axis=1) > SMALLEST)).tolist():
-            branch, exponent, corner = branches[row], exponents[row], corners[row]
-            tails = estimate.tails[row] if self._is_aligned(patches, row) else extents[row] ** 8
-            axes = np.flatnonzero(tails >= 0.02 * tails.max())
-            is_lopsided = len(axes) == 1 and extents[row, axes[0]] < extents[row].max()
-            if exponent < 1.5 and not is_lopsided and patches.dim == 2:
-                shrinking = min(
-                    max(local[row], 1) ** (-1 / (exponent + 1)),
-                    max(remote[row], 1) ** (-1 / (2 * exponent or 1)),
-                )
-                shrinking = float(np.clip(0.7 * shrinking, 1e-4, 0.45))
-                innermost[corner] = min(innermost[corner], extents[row].max() * shrinking)
-                self._is_forced[corner] = True
-                continue
-            # A cut towards an edge gains more than a cut through the middle.
-            is_near = exponent < 1.5 and patches.dim == 3
-            towards = (
-                np.where(self._is_across[corner], self.points[corner], np.nan) if is_near else None
-            )
-            parts = [branch]
-            for _ in range(1 + (excess[row] > twice)):
-                for axis in axes.tolist():
-                    parts = [child for part in parts for child in _halved(part, axis, towards)]
-            changed += parts
-        is_graded = (innermost < self.innermost).any()
-        self.innermost = np.maximum(innermost, SMALLEST)
-        self.settle(list(leaves(self.roots)) if is_graded else changed)
-        return any(branch.children for branch in branches)
+    def deepen(self, point: int, width: float) -> None:
+        """Grade down to `width` at a point."""
+        self.innermost[point] = max(min(self.innermost[point], width), SMALLEST)
+        self._is_forced[point] = True
 
-    def _is_aligned(self, patches: Patches, row: int) -> bool:
-        return bool(patches.full[row] or patches.measure[row] > 2.4 * patches.half[row].prod())
+    def place(self, point: int) -> Array:
+        """Its coordinates, with NaN along an edge."""
+        return np.where(self._is_across[point], self.points[point], np.nan)
 
 
-def _halved(branch: Branch, axis: int, towards: Array | None) -> list[Branch]:
-    low, high = branch.cell.lower[axis], branch.cell.upper[axis]
-    place = np.nan if towards is None else (towards[axis] - low) / (high - low)
-    share = 0.3 if abs(place) < 0.05 else 0.7 if abs(place - 1) < 0.05 else 0.5
-    return branch.split(axis, low + share * (high - low))
+def _metric(setting: Setting) -> Array:
+    """By how much lengths along each axis count, where fibres run along it in all materials."""
+    whitenings = np.array([setting.medium(cell).whiten for cell in setting.partition.cells])
+    scales = np.einsum("nii->ni", whitenings)
+    is_aligned = abs(whitenings).sum(axis=(1, 2)) < 1.001 * scales.sum(axis=1)
+    scales = scales / scales.max(axis=1, keepdims=True)
+    return scales.max(axis=0) if is_aligned.all() else np.ones(setting.dim)
 
 
 def _leading(exponents: Sequence[float], has_sheets: bool) -> tuple[float, float]:
@@ -280,11 +257,3 @@ def _leading(exponents: Sequence[float], has_sheets: bool) -> tuple[float, float
     if abs(first - round(first)) < 1e-6:
         return max(first, 2.0), 0.3
     return first, min(1.0, 3 * abs(first - round(first))) if first > 0.5 else 1.0
-
-
-def _level(errors: Array, target: float) -> float:
-    """The error above which patches must fall to it, for all to add up to `target`."""
-    ascending = np.sort(errors)
-    levels = (target - np.cumsum(ascending) + ascending) / np.arange(len(errors), 0, -1)
-    is_cut = levels < ascending
-    return max(float(levels[is_cut.argmax()]), target / len(errors)) if is_cut.any() else np.inf

@@ -20,6 +20,7 @@ from pdesolve.solver.energy.grading import Grader
 from pdesolve.solver.energy.limits import check_suited
 from pdesolve.solver.energy.piece import PolynomialPiece
 from pdesolve.solver.energy.polynomials import trefftz_size
+from pdesolve.solver.energy.refinement import refine
 from pdesolve.solver.energy.scalar import ScalarOperator
 from pdesolve.solver.energy.tables import Patches, boxes
 from pdesolve.solver.energy.witnesses import Witnesses
@@ -56,10 +57,10 @@ class Energy:
         patches = Patches(setting.partition, [branch.cell for branch in branches], degree)
         unbounded = set(setting.infinite_parts(self.tol))
         attempt = Attempt(self._operator, patches, unbounded)
-        sharpness = self._grader.sharpness(patches)
+        nearest = self._grader.nearest(patches)
         witnesses = Witnesses(attempt, setting, self.roots)
-        found = estimate(attempt, witnesses, sharpness, self.tol)
-        self._last, unknowns = (patches, found), len(patches) * patches.size
+        found = estimate(attempt, witnesses, nearest.sharpness, self.tol)
+        self._last, unknowns = (patches, nearest, found), len(patches) * patches.size
         plans = tuple(root.plan() for root in self.roots)
         return Trial(
             found.errors,
@@ -86,7 +87,7 @@ class Energy:
         return memory
 
     def refine(self) -> bool:
-        return self._grader.refine(*self._last)
+        return refine(self._grader, *self._last)
 
     def _pieces(self, patches: Patches, solutions: Array, index: int) -> list[Piece]:
         setting, own = self._setting, solutions[:, index]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -76,18 +77,25 @@ class FaceResiduals:
         roughness, shares = roughness[owners] + 1e-300, np.ones((len(owners), 1))
         shares[left, 0] = 0.02 + 0.96 * roughness[left] / (roughness[left] + roughness[right])
         shares[right] = 1 - shares[left]
-        found.energy += patches.summed(shares * self._squares(self._jumps, 1))
-        found.dual += patches.summed(shares * self._squares(self._duals, 1))
         # An error reaches a wavelength deep, and further along fibres or downstream.
         depths = assembly.widths.mean(axis=1) / patches.degree
-        anisotropy = _anisotropy(assembly)[owners] if self._is_anisotropic else 1
-        depths /= 1 / (4 * anisotropy - 3) + 2.5 * depths**2
+        along, locking = _fibres(assembly) if self._is_anisotropic else np.ones((2, len(owners)))
+        along = np.maximum(1 / (1 / along + depths), 1)
+        depths *= np.maximum(along, 1 / (1 / locking + 2.5 * depths**2))
+        softening = along[: right.start, None].copy()
+        softening[left, 0] = np.minimum(along[left], along[right])
+        squares = partial(self._squares, softening)
+        found.energy += patches.summed(shares * squares(self._jumps, 1))
+        found.dual += patches.summed(shares * squares(self._duals, 1))
         peclet = (abs(assembly.drifts) * assembly.compliance).mean(axis=1)
         depths *= np.minimum(1 + 8 * peclet, 8 * patches.degree)
-        found.local += patches.summed(shares * depths[:, None] * self._squares(self._jumps, 0))
+        found.local += patches.summed(shares * depths[:, None] * squares(self._jumps, 0))
 
-    def _squares(self, jumps: Array, power: int) -> Array:
-        """By side: the integral of the squared error in u, times the stiffness to that `power`."""
+    def _squares(self, softening: Array, jumps: Array, power: int) -> Array:
+        """By side: the integral of the squared error in u, times the stiffness to that `power`.
+
+        softening: by how much more a flux moves u, as it has far to go along fibres.
+        """
         assembly, faces = self._assembly, self._assembly.patches.faces
         left, outer, right = assembly.left, assembly.outer, assembly.right
         stiffness = assembly.penalty + abs(assembly.drifts[: right.start])
@@ -98,13 +106,14 @@ class FaceResiduals:
             assembly.conductivities[right] + 1e-300
         )
         stiffness[left] *= (2 + ratios + 1 / ratios) / 4
+        stiffness /= softening
         on_flux = (faces.weights * stiffness ** (power - 2))[..., None]
         squares = abs(jumps[:, :, 0]) ** 2 @ on_value + abs(jumps[:, :, 1]) ** 2 @ on_flux
         return squares[faces.sides[1], :, 0]
 
 
-def _anisotropy(assembly: Assembly) -> Array:
-    """For each patch, the squared ratio of how far an error spreads one way and another."""
+def _fibres(assembly: Assembly) -> Array:
+    """(2, sides): how many times further an error reaches along them, and where patches lock."""
     patches = assembly.patches
     # K, fitted to n · K round the patch.
     normals = patches.faces.normals[:, patches.faces.sides[1]].swapaxes(0, 1)
@@ -112,7 +121,18 @@ def _anisotropy(assembly: Assembly) -> Array:
     sums = patches.summed((normals * assembly.weights[:, None]) @ both.mT)
     matrices = np.linalg.solve(*np.split(sums, 2, axis=2))
     stretched = patches.stretch @ matrices @ patches.stretch.mT
-    return np.minimum(np.linalg.cond(matrices), np.linalg.cond(stretched)).clip(1, 1e30)
+    owners, determinants = patches.faces.sides[0], abs(np.linalg.det(stretched)) + 1e-300
+    # Patches that are slanted against the fibres lock: they cannot stay constant along them.
+    locking = np.einsum("nii->ni", stretched).prod(axis=1) / determinants
+    across = (assembly.conductivities * assembly.widths**-2).mean(axis=1)
+    along = across / determinants[owners] ** (1 / patches.dim)
+    # So do those that a side which is not held cuts aslant.
+    most, is_cut = np.sqrt(np.linalg.cond(matrices))[owners], np.zeros(len(patches), bool)
+    is_slanted = abs(normals).max(axis=1).min(axis=1) < 1 - 1e-9
+    is_slanted[assembly.outer] &= ~assembly.sides.held.all(axis=1)
+    is_cut[owners[is_slanted]] = True
+    along = np.where(is_cut[owners], most, np.minimum(along, most))
+    return np.array([along, 16 * locking[owners] - 15]).clip(1, 1e30)
 
 
 def _rounding(assembly: Assembly, ours: Array, duals: Array) -> Array:
