@@ -6,6 +6,7 @@ import pytest
 from pdesolve.linalg.condense import condense
 from pdesolve.linalg.dense import Update, back_substitute
 from pdesolve.linalg.dissection import Cholesky, Ordering
+from pdesolve.linalg.multifrontal import Factors
 
 pytestmark = pytest.mark.parametrize("is_complex", [False, True])
 
@@ -58,3 +59,23 @@ def test_nested_dissection_inverts_a_grid_of_blocks(is_complex):
     rhs = normal(random, True, ends[-1], 3)
     found = Cholesky(ordering, blocks, 0.01).solve(rhs)
     assert found == pytest.approx(np.linalg.solve(dense, rhs), abs=1e-11)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("kind", ["general", "positive", "indefinite"])
+def test_the_multifrontal_factors_agree_with_a_dense_solve(kind, seed, is_complex):
+    random, count, size = np.random.default_rng(seed), 60, 1 + 4 * seed
+    places = random.random((count, 2))
+    rows, columns = np.nonzero(np.linalg.norm(places - places[:, None], axis=2) < 0.2)
+    blocks = random.normal(size=(len(rows), size, size)) * (1j if is_complex else 1)
+    if kind != "general":
+        blocks = blocks + blocks[np.lexsort((rows, columns))].mT
+    signs = np.where((kind == "indefinite") & (np.arange(count) % 9 == 0), -1, 1)
+    blocks[rows == columns] += 20 * size * np.eye(size) * signs[:, None, None]
+    dense = np.zeros((count, size, count, size), blocks.dtype)
+    dense[rows, :, columns] = blocks
+    dense, rhs = dense.reshape(count * size, -1), random.normal(size=(count, size, 3))
+    factors = Factors(rows, columns, blocks, kind != "general" and not is_complex)
+    for matrix, transposed in ((dense, False), (dense.T, True)):
+        wanted = np.linalg.solve(matrix, rhs.reshape(-1, 3)).reshape(rhs.shape)
+        np.testing.assert_allclose(factors.solve(rhs, transposed), wanted, atol=1e-12)

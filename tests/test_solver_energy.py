@@ -18,7 +18,6 @@ from solver_checks import (
 
 import pdesolve as ps
 from pdesolve import diff, div, dn, dot, grad, laplacian, u, x, y
-from pdesolve.linalg.multifrontal import Factors
 
 WALL = {"left": u == 0, "right": u == 1, ...: dn(u) == 0}
 HOLED = SQUARE - ps.Disk((0.4, 0.55), 0.2, name="hole")
@@ -31,22 +30,6 @@ OPERATORS = {
     "drift": lambda f: -laplacian(f) + dot((40 * y, 9 + x), grad(f)),
     "complex": lambda f: -div(sp.exp(x) * grad(f)) + 30j * f,
 }
-
-
-@pytest.mark.parametrize("seed", range(6))
-def test_the_sparse_factors_agree_with_a_dense_solve(seed):
-    random, count, size = np.random.default_rng(seed), 60, 1 + 4 * seed
-    places = random.random((count, 2))
-    rows, columns = np.nonzero(np.linalg.norm(places - places[:, None], axis=2) < 0.2)
-    blocks = random.normal(size=(len(rows), size, size)) * (1j if seed % 2 else 1)
-    blocks[rows == columns] += 10 * size * np.eye(size)
-    dense = np.zeros((count, size, count, size), blocks.dtype)
-    dense[rows, :, columns] = blocks
-    dense, rhs = dense.reshape(count * size, -1), random.normal(size=(count, size, 3))
-    factors = Factors(rows, columns, blocks)
-    for matrix, transposed in ((dense, False), (dense.T, True)):
-        wanted = np.linalg.solve(matrix, rhs.reshape(-1, 3)).reshape(rhs.shape)
-        np.testing.assert_allclose(factors.solve(rhs, transposed), wanted, atol=1e-12)
 
 
 @pytest.mark.parametrize("domain", [HOLED, SLANTED], ids=["holed", "slanted"])

@@ -50,7 +50,8 @@ def assert_is_the_papers(solution, family=FAMILIES[0]):
         paper = ps.RidgeFeatures(used.resolution, used.center, used.radius, *family)
         assert repr(used) == repr(paper)
         by_hand = paper(*here) @ patch.network.coefficients + patch.singular_part(*here)
-        rounding = min(solution.error_estimate, 1e-8) + 1e-11
+        rounding = 1e-16 * abs(patch.network.coefficients).sum()
+        rounding = min(solution.error_estimate, rounding) + 1e-11
         assert by_hand == pytest.approx(solution(*here), rel=1e-14, abs=rounding)
 
 

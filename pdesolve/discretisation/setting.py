@@ -51,7 +51,7 @@ class Setting:
         self.may_jump = True
         self._waves: dict[tuple[int, str], Compression] = {}
         self._sources: dict[int, Array] = {}
-        self._suspects: dict[int, tuple[Cell, Suspects]] = {}
+        self._suspects: dict[Cell, Suspects] = {}
 
     @cached_property
     def singularities(self) -> Singularities:
@@ -75,10 +75,10 @@ class Setting:
 
     def suspects(self, cell: Cell) -> Suspects:
         """Where the formulas of sources and coefficients are narrow for a cell."""
-        if id(cell) not in self._suspects:  # the entry holds the cell, so that its id stays its own
+        if cell not in self._suspects:
             found = (each.equations[cell.region].suspects(cell) for each in self.statements)
-            self._suspects[id(cell)] = cell, Suspects(*map(np.hstack, zip(*found)))
-        return self._suspects[id(cell)][1]
+            self._suspects[cell] = Suspects(*map(np.hstack, zip(*found)))
+        return self._suspects[cell]
 
     @cached_property
     def narrow_regions(self) -> list[int]:

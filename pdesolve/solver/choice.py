@@ -62,7 +62,7 @@ def _needs_many_patches(setting: Setting, tol: float) -> bool:
     if any(0 < wedge.exponents[0] < _SHARPEST for wedge in wedges):
         return False
     varies = [cell for cell in cells if not setting.media.is_constant(cell.region)]
-    media = map(setting.medium, cells)
+    media = list(map(setting.medium, cells))
     if any(medium.drift > 30 or np.linalg.cond(medium.whiten) ** 2 > _STRONG for medium in media):
         return True
     if any(_spans_scales(setting, cell) for cell in varies):
@@ -75,10 +75,13 @@ def _needs_many_patches(setting: Setting, tol: float) -> bool:
         is_crowded = len(cells) > 4 and any(wedge.corner.reach < 0.05 for wedge in wedges)
         has_spots = not sharp and any(_has_spots(setting, cell) for cell in cells)
         return is_crowded or has_spots or sum(not wedge.is_held for wedge in sharp) > 6
-    is_crowded = len(sharp) > 3 and min(wedge.corner.reach for wedge in sharp) < 0.02
+    is_crowded = len(sharp) > 1 and min(wedge.corner.reach for wedge in sharp) < 0.02
     # On a rough outline, a few functions for each corner cost less than grading towards it.
     is_rough = sum(wedge.exponents[0] < 0.97 for wedge in sharp) > 24
-    return (is_crowded and not is_rough) or bool(varies and sharp)
+    has_layers = any(medium.decay > 15 for medium in media)
+    return (is_crowded and not is_rough) or bool(
+        (varies and (sharp or len(cells) > 1)) or (has_layers and joints)
+    )
 
 
 def _has_spots(setting: Setting, cell: Cell) -> bool:

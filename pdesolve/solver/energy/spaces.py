@@ -28,9 +28,11 @@ class Inverse(NamedTuple):
     def of(cls, moments: Array) -> tuple[Inverse, Array]:
         """With a basis of the c with c @ moments = 0."""
         count, scales = moments.shape[2], 1 / np.linalg.norm(moments, axis=1, keepdims=True)
-        turn, triangle = np.linalg.qr(moments * scales, "complete")
-        turn = turn.conj().mT
-        return cls(scales, turn[:, :count], triangle[:, :count]), turn[:, count:]
+        # Last rows that are zero stay untouched. So a constant comes out exact, and first, and the
+        # level of a good conductor carries no flux by rounding.
+        turn, triangle = np.linalg.qr(moments[:, ::-1] * scales, "complete")
+        turn = np.ascontiguousarray(turn.conj().mT[..., ::-1])
+        return cls(scales, turn[:, :count], triangle[:, :count]), turn[:, : count - 1 : -1].copy()
 
     def __call__(self, data: Array) -> Array:
         """The least c with c @ moments = each of `data` (n, k, M)."""

@@ -95,8 +95,8 @@ class Singularities:
         self._regions = np.array([wedge.sector.region for wedge in self.wedges])
         self._holes, self.bends = list(partition.holes), list[Pole]()
         self.mild, self._all_mild = False, all(wedge.is_mild for wedge in self.wedges)
-        self._nearby: dict[int, tuple[Cell, list[tuple[Wedge, Array, float]]]] = {}
-        self._angles: dict[tuple[int, int], float | None] = {}
+        self._nearby: dict[Cell, list[tuple[Wedge, Array, float]]] = {}
+        self._angles: dict[tuple[Cell, Wedge], float | None] = {}
         self._sources = _point_sources(statements, media, sides)
         self._vertices = find_vertices(self.wedges) if self._dim == 3 else []
         self.rims = Rims(statements, media)
@@ -109,9 +109,9 @@ class Singularities:
 
     def nearby(self, cell: Cell) -> list[tuple[Wedge, Array, float]]:
         """The wedges that `cell` feels, each with its point nearest the cell and their distance."""
-        if id(cell) not in self._nearby:  # the entry holds the cell, so that its id stays its own
-            self._nearby[id(cell)] = cell, self._search(cell) if self.wedges else []
-        return self._nearby[id(cell)][1]
+        if cell not in self._nearby:
+            self._nearby[cell] = self._search(cell) if self.wedges else []
+        return self._nearby[cell]
 
     def _search(self, cell: Cell) -> list[tuple[Wedge, Array, float]]:
         center, half = (cell.lower + cell.upper) / 2, (cell.upper - cell.lower) / 2
@@ -164,7 +164,7 @@ class Singularities:
                 enrichment.sharpest = min(enrichment.sharpest, *filter(None, wedge.exponents), 1.0)
             extent = _extent(cell, point, wedge.axes)
             short = not medium.uniform or abs(medium.wave) ** 0.5 * extent <= LONGEST_SERIES
-            key = id(cell), id(wedge)
+            key = cell, wedge
             if short and key not in self._angles:
                 is_clear = self._dim == 2 or not _runs_on(wedge.corner, cell)
                 self._angles[key] = cell.branch_angle(wedge.corner) if is_clear else None
@@ -201,7 +201,7 @@ class Singularities:
                 for wedge, _, distance in self.nearby(cell)
                 if distance < 0.4 * size
                 and suits_fins(wedge)
-                and self._angles.get((id(cell), id(wedge))) is None
+                and self._angles.get((cell, wedge)) is None
             ]
             enrichment.free += fins(bare[:_MOST_FINS], cell)
         enrichment.free += octants(self._vertices, cell, medium, self.mild)

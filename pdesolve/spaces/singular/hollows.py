@@ -42,7 +42,7 @@ class Hollows:
 
     def __init__(self, partition: Partition, media: Media, sources: Sequence[Array]) -> None:
         self._bores, self._images = partition.bores, list[tuple[Array, float, int]]()
-        self._distances: dict[int, tuple[Cell, list[float]]] = {}
+        self._distances: dict[Cell, list[float]] = {}
         for point in (point for point in sources if len(point) == 3):
             for cell in (cell for cell in partition.cells if cell.contains(point[:, None])[0]):
                 for image in _mirror_images(
@@ -55,12 +55,10 @@ class Hollows:
         wave, widths = medium.wave if medium.uniform else 0.0, cell.upper - cell.lower
         if not self._bores or (medium.whiten != np.eye(3)).any():
             return []
-        if (
-            id(cell) not in self._distances
-        ):  # the entry holds the cell, so that its id stays its own
-            self._distances[id(cell)] = cell, [_bore_distance(bore, cell) for bore in self._bores]
+        if cell not in self._distances:
+            self._distances[cell] = [_bore_distance(bore, cell) for bore in self._bores]
         found = []
-        for bore, distance in zip(self._bores, self._distances[id(cell)][1]):
+        for bore, distance in zip(self._bores, self._distances[cell]):
             if bore.region == cell.region and 0 < distance < widths.max() / 2:
                 lines = _line_sources(bore, cell, distance, degree, wave)
                 found.append((Hollow(bore.point, bore.axes[2], bore.radius, len(lines)), lines))

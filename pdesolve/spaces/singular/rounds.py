@@ -40,21 +40,21 @@ class Rims:
             for wedge in wedges
             if any(wedge.exponents) and wedge.sector.sweep < 2 * math.pi - 0.4
         ]
-        self._nearby: dict[int, tuple[Cell, list[Rim]]] = {}
+        self._nearby: dict[Cell, list[Rim]] = {}
 
     def nearby(self, cell: Cell) -> list[Rim]:
         """The edges that `cell` feels, and is small enough to resolve."""
         if not self._edges:
             return []
-        if id(cell) not in self._nearby:  # the entry holds the cell, so that its id stays its own
+        if cell not in self._nearby:
             size = float((cell.upper - cell.lower).max() / 2)
             rims = [
                 Rim(circle, wedge, cell, size)
                 for circle, wedge in self._edges
                 if wedge.sector.region == cell.region and circle.radius > 0.18 * size
             ]
-            self._nearby[id(cell)] = cell, [rim for rim in rims if rim.share]
-        return self._nearby[id(cell)][1]
+            self._nearby[cell] = [rim for rim in rims if rim.share]
+        return self._nearby[cell]
 
     def usable(self, cell: Cell, medium: Medium, mild: bool) -> list[Rim]:
         """Those whose harmonic functions can serve the cell; `mild` ones only if wanted."""

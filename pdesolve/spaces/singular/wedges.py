@@ -20,7 +20,7 @@ from pdesolve.spaces.media import Media, Medium
 LARGEST_EXPONENT = 13.0
 
 
-@dataclass
+@dataclass(eq=False)
 class Wedge:
     """One sector of a corner, in coordinates where its operator is isotropic.
 
