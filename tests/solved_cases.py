@@ -64,6 +64,17 @@ def waves():
     return ps.solve(ps.Problem(equation, domain, bc=u == radiating), 1e-3)
 
 
+def sheared(x, y):
+    return x * y - 47.52 / 64.36 * x**2
+
+
+def fibres():
+    """They run along (0.8, 0.6), and conduct a hundred times better than across."""
+    k = np.array([[64.36, 47.52], [47.52, 36.64]])
+    domain = ps.Rectangle((0, 0), (1, 1)) - ps.Disk((1, 1), 0.4, name="bite")
+    return ps.solve(ps.Problem(div(k @ grad(u)) == 0, domain, bc=u == sheared), 1e-6)
+
+
 def plain():
     domain = ps.Ellipse((2, 1), (1, 0.5), name="rim")
     features = ps.RidgeFeatures.around(domain, 5, "tanh_difference", "gauss_legendre")
@@ -96,6 +107,7 @@ CASES = {
     "corner": (corner, wedge),
     "materials": (materials, around_inclusion),
     "waves": (waves, radiating),
+    "fibres": (fibres, sheared),
     "plain": (plain, saddle),
     "drilled": (drilled, monopole),
     "prism": (prism, wedge),

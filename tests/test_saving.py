@@ -46,9 +46,9 @@ def test_a_solution_comes_back_whole(name, tmp_path):
         loaded.residual(*points)
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_a_file_of_format_1_still_opens(name, tmp_path):
-    loaded, exact = ps.load(STORED / f"{name}.npz"), CASES[name][1]
+@pytest.mark.parametrize("path", sorted(STORED.parent.glob("format*/*.npz")), ids=lambda p: p.stem)
+def test_a_stored_file_still_opens(path, tmp_path):
+    loaded, exact = ps.load(path), CASES[path.stem][1]
     points = scattered(loaded.domain)
     np.testing.assert_allclose(loaded(*points), exact(*points), atol=1e-7)
     step = 1e-6 * np.eye(len(points))[:, :1]

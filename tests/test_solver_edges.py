@@ -7,16 +7,16 @@ from scipy import integrate, special
 import pdesolve as ps
 from pdesolve import laplacian, u, x, y
 from pdesolve.equations.interface import Coefficients
-from pdesolve.spaces.singular.fins import Fins
-from pdesolve.spaces.singular.rings import HIGHEST_ORDER, Rings, toroidal
+from pdesolve.spaces.singular.fins import LineSources
+from pdesolve.spaces.singular.rings import HIGHEST_ORDER, RingSources, toroidal
 from pdesolve.spaces.singular.vertices import Octants
 
 VALUE = Coefficients(zeroth=np.ones(1))
 CUBE = ps.Box((0, 0, 0), (1, 1, 1))
 TURN = np.linalg.qr(np.random.default_rng(0).normal(size=(3, 3)))[0]
-RINGS = Rings(np.zeros(3), TURN, np.array([[0.8, 1.5], [-0.3, -0.1]]), np.eye(2) + 0.5, 5)
+RINGS = RingSources(np.zeros(3), TURN, np.array([[0.8, 1.5], [-0.3, -0.1]]), np.eye(2) + 0.5, 5)
 LINES = -np.random.default_rng(4).uniform(0.1, 1, (2, 2, 3, 3)) @ TURN
-FINS = Fins(*LINES, np.ones((2, 1, 3)))
+FINS = LineSources(*LINES, np.ones((2, 1, 3)))
 
 
 def inside(domain, lower, upper):
@@ -103,7 +103,7 @@ def test_a_faceted_pocket_is_within_its_estimate_of_a_finer_solve(tmp_path):
     block = CUBE - pocket.translated((0.5, 0.5, 0.6))
     problem = ps.Problem(-laplacian(u) == 1, block, u == 0)
     coarse, fine = (ps.solve(problem, tol) for tol in (0.5, 3e-3))
-    assert any(isinstance(each, Fins) for p in coarse.patches for each, _ in p.field.terms)
+    assert any(isinstance(each, LineSources) for p in coarse.patches for each, _ in p.field.terms)
     points = inside(block, 0, 1)
     assert_meets(coarse, fine(*points), points)
     assert_survives_saving(coarse, points, tmp_path)
@@ -156,6 +156,6 @@ def test_no_source_runs_through_the_material():
     # The axis of a blind hole goes on through its floor, and a half rim's circle through the wall.
     blind = CUBE - ps.Cylinder((0.5, 0.5, 0.5), (0.5, 0.5, 2), 0.3)
     assert all(getattr(each, "cuts", 0) is not None for each in functions_on(blind))
-    assert sum(isinstance(each, Rings) for each in functions_on(blind)) == 2
+    assert sum(isinstance(each, RingSources) for each in functions_on(blind)) == 2
     buttress = CUBE | ps.Cylinder((0.5, 0, 0), (0.5, 0, 0.5), 0.3)
-    assert not any(isinstance(each, Rings) for each in functions_on(buttress))
+    assert not any(isinstance(each, RingSources) for each in functions_on(buttress))

@@ -13,8 +13,8 @@ from pdesolve.discretisation.layout import Branch
 from pdesolve.equations.symbols import COORDINATES
 from pdesolve.geometry.interface import Cell, Frame
 from pdesolve.results.piece import PatchPiece, Piece
-from pdesolve.spaces.singular.functions import Monopoles, Powers
-from pdesolve.spaces.singular.rings import Rings
+from pdesolve.spaces.singular.functions import PointSources, Powers
+from pdesolve.spaces.singular.rings import RingSources
 
 _NEAR = 1e-9
 
@@ -58,7 +58,7 @@ def _halves(cell: Cell, point: Array, axis: int) -> Sequence[Sequence[Cell]]:
 def _singularities(cell: Cell, piece: Piece) -> Iterator[tuple[Array, Array]]:
     """Those on no vertex of the cell, with the axes that fix them. NaN runs along an edge."""
     for functions, _ in piece.field.terms if isinstance(piece, PatchPiece) else ():
-        if not isinstance(functions, Powers | Monopoles):
+        if not isinstance(functions, Powers | PointSources):
             continue
         origins = functions.origins
         is_fixed = np.ones(origins.shape, bool)
@@ -82,14 +82,14 @@ def seams(cell: Cell, piece: Piece) -> tuple[sp.Expr, ...]:
     found: list[sp.Expr] = []
     is_solid = len(cell.lower) == 3
     for functions, _ in piece.field.terms if is_solid and isinstance(piece, PatchPiece) else ():
-        if isinstance(functions, Rings):
+        if isinstance(functions, RingSources):
             found += _circle(cell, functions, piece.frame)
         elif isinstance(functions, Powers) and functions.cuts is not None:
             found += _slanted_lines(cell, functions, piece.frame)
     return tuple(found)
 
 
-def _circle(cell: Cell, rings: Rings, frame: Frame) -> Iterator[sp.Expr]:
+def _circle(cell: Cell, rings: RingSources, frame: Frame) -> Iterator[sp.Expr]:
     """The circle on which the rings close in, if it touches the cell and is no edge of it."""
     if len(steps := np.hypot(*np.diff(rings.rings))):
         (radius, height), slack = rings.rings[:, steps.argmin()], 20 * steps.min() + _NEAR

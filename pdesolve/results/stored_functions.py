@@ -14,9 +14,9 @@ from pdesolve.spaces.field import Field
 from pdesolve.spaces.prescribed import PaperRidges
 from pdesolve.spaces.profiles import Family
 from pdesolve.spaces.ridges import Ridges
-from pdesolve.spaces.singular.fins import Fins
-from pdesolve.spaces.singular.functions import Constant, Functions, Monopoles, Powers
-from pdesolve.spaces.singular.rings import HIGHEST_ORDER, Rings
+from pdesolve.spaces.singular.fins import LineSources
+from pdesolve.spaces.singular.functions import Constant, Functions, PointSources, Powers
+from pdesolve.spaces.singular.rings import HIGHEST_ORDER, RingSources
 from pdesolve.spaces.singular.vertices import Octants
 
 Record = dict[str, Any]
@@ -98,7 +98,7 @@ def field_from(record: Record, move: Move, dtype: type) -> Field:
 def _singular_record(functions: Functions) -> Record:
     if isinstance(functions, Constant):
         return {"kind": "constant"}
-    if isinstance(functions, Monopoles):
+    if isinstance(functions, PointSources):
         return {
             "kind": "monopoles",
             "origins": functions.origins,
@@ -106,11 +106,11 @@ def _singular_record(functions: Functions) -> Record:
             "metric": functions.whiten,
             "wave": np.array(functions.wave * 1.0),
         }
-    if isinstance(functions, Rings):
+    if isinstance(functions, RingSources):
         return {"kind": "rings", **vars(functions)}
     if isinstance(functions, Octants):
         return {"kind": "octants", **vars(functions)}
-    if isinstance(functions, Fins):
+    if isinstance(functions, LineSources):
         return {"kind": "fins", **vars(functions)}
     assert isinstance(functions, Powers)
     names = ("origins", "axes", "cuts", "powers", "deltas", "phases", "series")
@@ -127,7 +127,9 @@ def _singular_from(record: Record, move: Move) -> Functions:
     if record["kind"] == "fins":
         starts = move.points(record["starts"], None, None)
         stops = move.points(record["stops"], *starts.shape[:2])
-        return Fins(starts, stops, checked(record["mixing"], len(starts), None, starts.shape[1]))
+        return LineSources(
+            starts, stops, checked(record["mixing"], len(starts), None, starts.shape[1])
+        )
     origins = move.points(record["origins"], None)
     count = len(origins)
     if record["kind"] == "octants":
@@ -137,7 +139,7 @@ def _singular_from(record: Record, move: Move) -> Functions:
             checked(record["sizes"], count, kinds="fc"),
             checked(record["wave"], kinds="fc"),
         )
-        return Monopoles(origins, sizes, move.matrices(record["metric"]), wave.item())
+        return PointSources(origins, sizes, move.matrices(record["metric"]), wave.item())
     if record["kind"] != "powers":
         raise ValueError(f"{record['kind']!r} is no kind of singular function")
     powers = checked(record["powers"], count, None, kinds="i")
@@ -153,13 +155,13 @@ def _singular_from(record: Record, move: Move) -> Functions:
     )
 
 
-def _rings_from(record: Record, move: Move) -> Rings:
+def _rings_from(record: Record, move: Move) -> RingSources:
     rings = checked(record["rings"], 2, None)
     if rings[0].min() <= 0:
         raise ValueError("a ring's radius is not positive")
     origin, axes = move.points(record["origin"]), move.matrices(record["axes"])
     mixing = checked(record["mixing"], None, rings.shape[1])
-    return Rings(origin, axes, rings, mixing, bounded(record["order"], HIGHEST_ORDER))
+    return RingSources(origin, axes, rings, mixing, bounded(record["order"], HIGHEST_ORDER))
 
 
 def network_record(network: Network) -> Record:

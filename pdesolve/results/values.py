@@ -15,7 +15,7 @@ from pdesolve.equations.integrands import integrand
 from pdesolve.errors import InputError
 from pdesolve.results.piece import PatchPiece
 from pdesolve.results.solution import Solution, jet
-from pdesolve.spaces.singular.functions import Monopoles, Powers
+from pdesolve.spaces.singular.functions import PointSources, Powers
 
 _POLE_RADIUS = {2: 0.02, 3: 0.08}
 
@@ -89,7 +89,7 @@ def sources_of(solution: Solution) -> Array:
         for piece in solution.patches
         if isinstance(piece, PatchPiece) and solution.report.form != "energy"
         for functions, _ in piece.field.terms
-        if isinstance(functions, Monopoles)
+        if isinstance(functions, PointSources)
         or (isinstance(functions, Powers) and functions.cuts is None)
     ]
     return np.vstack([np.empty((0, solution.domain.dim)), *origins])

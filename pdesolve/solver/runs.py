@@ -28,7 +28,7 @@ from pdesolve.solver.choice import FORMS, fibre_angle, forms_for
 from pdesolve.solver.distance import distance
 from pdesolve.solver.energy.method import Energy
 from pdesolve.solver.energy.tables import Unsuited
-from pdesolve.solver.least_squares.adapt import LeastSquares, judge, pieces_of, report_of
+from pdesolve.solver.least_squares.adapt import LeastSquares, estimate_error, pieces_of, report_of
 from pdesolve.solver.least_squares.attempt import Attempt
 from pdesolve.solver.least_squares.patch import Patch
 from pdesolve.solver.loop import COARSEST, Method, Trial, adapt
@@ -190,7 +190,7 @@ def _solve_on(
         if not figures:
             with one_thread():  # solving again spares each solution from holding the factors
                 attempt = attempt or attempted()
-                estimates = judge(attempt).estimates
+                estimates = estimate_error(attempt).estimates
             figures.extend(zip(estimates.tolist(), attempt.residuals))
         return figures[index]
 

@@ -36,7 +36,7 @@ class Verdict(NamedTuple):
     doubts: Array | None
 
 
-def judge(attempt: Attempt) -> Verdict:
+def estimate_error(attempt: Attempt) -> Verdict:
     """Estimate the error of an attempt. Raises if that shows the problem to be ill-posed."""
     attempt.assess()
     shares, tol = attempt.shares, attempt.tol
@@ -119,7 +119,7 @@ class LeastSquares:
         branches, previous = list(leaves(self.roots)), self._last and self._last[0]
         patches, roots = [self._refiner.patch(b) for b in branches], [b.root for b in branches]
         attempt = Attempt(setting, patches, roots, previous, self.tol, self.budget, self._executor)
-        verdict, stability = judge(attempt), attempt.adjoint.stability
+        verdict, stability = estimate_error(attempt), attempt.adjoint.stability
         # A doubt is laid to rest when finer patches leave the stability much as it was.
         is_sure = verdict.doubts is None or stability > self._suspected / 1.5
         self._suspected = stability if verdict.estimates.max() <= self.tol else np.inf
@@ -160,32 +160,13 @@ def pieces_of(attempt: Attempt, tol: float, index: int) -> list[Piece]:
 
 
 def _refine(refiner: Refiner, attempt: Attempt, verdict: Verdict, target: float) -> bool:
-    errors, doubts = _causes(attempt, verdict.errors), verdict.doubts
+    errors, doubts = verdict.errors, verdict.doubts
     goal = max(target - verdict.floor, verdict.floor / 2)
     excess, ys = errors / _goals(errors, goal), list(attempt.ys)
     if doubts is not None and (doubts.sum() > 1 or verdict.estimates.max() <= target):
         for index in np.flatnonzero((doubts > 0.03 * doubts.max()) & (excess < 10)):
             excess[index], ys[index] = 10, attempt.adjoint.ys[index]
     return refiner.refine(attempt, excess, ys)
-
-
-def _causes(attempt: Attempt, errors: Array) -> Array:
-    """The errors, moved to the patches that cause them.
-
-    Least squares spreads a bad patch's residual over good ones, which have no use for their top
-    degrees. Their share goes to the patches that do, if those can account for it.
-    """
-    weights = 1 / (attempt.shares.residual**2).sum(axis=0).clip(1e-300)
-    spectra = (
-        patch.spectrum(y)[-2:, : attempt.count] for patch, y in zip(attempt.patches, attempt.ys)
-    )
-    tails = np.array([spectrum.sum(axis=0) for spectrum in spectra]) @ weights
-    residuals = attempt.shares.residual**2 @ weights
-    is_bystander = tails < 1e-3 * residuals
-    if tails.sum() <= 0.1 * residuals[is_bystander].sum():
-        return errors
-    moved = 0.9 * errors * is_bystander
-    return errors - moved + moved.sum() * tails / tails.sum()
 
 
 def _goals(errors: Array, target: float) -> Array:

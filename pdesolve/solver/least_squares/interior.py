@@ -56,11 +56,11 @@ def fresh_interior(patch: Patch, field: Field) -> Array:
     """
     check_time()
     setting = patch.setting
-    if patch.homogeneous and patch.plain_source:
+    if patch.is_trefftz and patch.plain_source:
         return np.zeros((setting.sides, MOMENTS))
-    rule, rows, residual = (_of_source if patch.homogeneous else _of_field)(patch, field)
+    rule, rows, residual = (_of_source if patch.is_trefftz else _of_field)(patch, field)
     # Least squares leaves this residual at about 0.7 of the highest frequency, along each axis.
-    blocks = [rows.weighting(residual) * (1 if patch.homogeneous else 2)]
+    blocks = [rows.weighting(residual) * (1 if patch.is_trefftz else 2)]
     if rows.weighting.sums is not None:  # what sums to zero across a thin box stays within it
         local = slice(None if is_held(patch) else len(rule.weights))
         blocks[0][:, local] *= spread(patch, patch.half.min()) / spread(patch, patch.size)

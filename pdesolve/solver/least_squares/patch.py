@@ -20,7 +20,7 @@ from pdesolve.spaces.field import Field
 from pdesolve.spaces.lift import Expansion, expand, particular, ridge_form
 from pdesolve.spaces.prescribed import PaperRidges, PrescribedBasis, prescribed_basis
 from pdesolve.spaces.singular.enrichment import Enrichment
-from pdesolve.spaces.singular.functions import Joined, Monopoles
+from pdesolve.spaces.singular.functions import Joined, PointSources
 
 STEEPEST_DECAY = 14.0
 """Decay rate × radius up to which a basis of exact solutions keeps its digits."""
@@ -30,7 +30,7 @@ class Patch:
     """The unknowns on one cell: the singular functions first, then the basis by degree.
 
     frequency: 1/ℓ, the highest that the patch resolves.
-    homogeneous: whether every function solves the equation without its source. `known` then holds
+    is_trefftz: whether every function solves the equation without its source. `known` then holds
         a particular solution, and the patch has no interior rows.
     level, island: u is the patch's field, plus the constant `level` of each side, plus the unknown
         level of the `island` that it lies on, if any.
@@ -50,7 +50,7 @@ class Patch:
         self.wave = medium.wave * self.radius**2
         self.plain_source = setting.has_constant_source(cell.region)
         isotropic = self.half * medium.whiten.diagonal()
-        self.homogeneous = bool(
+        self.is_trefftz = bool(
             medium.uniform
             and not setting.prescribed
             and abs(cmath.sqrt(self.wave).imag) <= STEEPEST_DECAY
@@ -89,7 +89,7 @@ class Patch:
         family = self.setting.family
         if self.setting.prescribed:
             return prescribed_basis(family, self.center, self.half, self.degree)
-        if not self.homogeneous:
+        if not self.is_trefftz:
             return general_basis(family, self.cell.lower, self.cell.upper, self.degree)
         stretch = self.medium.whiten / self.radius
         return wave_basis(self.center, stretch, self.setting.waves(self.degree, self.wave))
@@ -106,7 +106,7 @@ class Patch:
     def __len__(self) -> int:
         dim, degree = len(self.center), self.degree
         count = math.comb(degree + dim, dim)
-        return self.singular_count + count - self.homogeneous * math.comb(degree - 2 + dim, dim)
+        return self.singular_count + count - self.is_trefftz * math.comb(degree - 2 + dim, dim)
 
     @property
     def noise(self) -> Array:
@@ -116,7 +116,7 @@ class Patch:
             -4 - 0.85 * self.degree if len(self.center) == 2 else -0.5 - 0.4 * self.degree
         )
         noises = [
-            np.maximum(1e-13 * each.cancellation, least ** (1 + isinstance(each, Monopoles)))
+            np.maximum(1e-13 * each.cancellation, least ** (1 + isinstance(each, PointSources)))
             for each in self.enrichment.free
         ]
         size = (self.medium.conductivity * self.size ** (len(self.center) - 2)) ** 0.5
@@ -126,7 +126,7 @@ class Patch:
     def interior_rows(self) -> int:
         """About how many rows the equation adds."""
         rows = (self.degree + 3) ** len(self.center) * (1 if self.cell.full else 3)
-        return 0 if self.homogeneous else rows
+        return 0 if self.is_trefftz else rows
 
     @property
     def field_entries(self) -> int:
@@ -138,7 +138,7 @@ class Patch:
     @cached_property
     def source(self) -> Expansion | None:
         """The source that `known` must follow, where it varies."""
-        if self.plain_source or not self.homogeneous:
+        if self.plain_source or not self.is_trefftz:
             return None
         if len(self.center) == 3:
             return self.expansion(self.degree + 1)
@@ -166,7 +166,7 @@ class Patch:
             return Field(ridges, zero, self.enrichment.known) if self.enrichment.known else None
         if self.source is not None:
             sources = ridge_form(self.source, self.degree - 2, self.half, ridges)
-        elif self.homogeneous:
+        elif self.is_trefftz:
             constant = self.setting.constant_source(self.cell)[:, None]
             sources = self.lowered(constant, self._reaction).T[None] / ridges.directions
         if sources.any():
@@ -184,12 +184,6 @@ class Patch:
 
     def apply(self, points: Array, operators: Sequence[Coefficients]) -> Array:
         return self.functions.apply(points, operators)
-
-    @property
-    def is_plain_box(self) -> bool:
-        """Whether a translate of the patch would have the same functions and operator."""
-        is_constant = self.setting.media.is_constant(self.cell.region)
-        return self.cell.full and is_constant and not self.enrichment.free
 
     @cached_property
     def samples(self) -> Rule:

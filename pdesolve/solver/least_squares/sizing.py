@@ -44,7 +44,7 @@ _MOST_LIFTED = 26  # a source's ridge form amplifies rounding errors exponential
 def _limits(patch: Patch) -> Limits:
     if patch.setting.prescribed:
         return _PRESCRIBED[len(patch.center)]
-    return _LIMITS[len(patch.center)][patch.homogeneous]
+    return _LIMITS[len(patch.center)][patch.is_trefftz]
 
 
 def _stretches(patch: Patch) -> bool:
@@ -60,7 +60,7 @@ def _phase(patch: Patch) -> float:
 
 
 def most_degree(patch: Patch) -> int:
-    if not patch.homogeneous:
+    if not patch.is_trefftz:
         return _limits(patch).degree
     most = _limits(patch).degree
     if len(patch.center) == 3 and (patch.enrichment.sharpest < 1 or len(patch.cell.boundary) > 12):
@@ -70,7 +70,7 @@ def most_degree(patch: Patch) -> int:
 
 def first_degree(patch: Patch, tol: float, inherited: int | None) -> int:
     usual = 6 - len(patch.center) - math.log10(max(tol, 1e-13)) * _limits(patch).degree_per_digit
-    waves = _phase(patch) * (0.9 if patch.homogeneous else 0.7)
+    waves = _phase(patch) * (0.9 if patch.is_trefftz else 0.7)
     if waves and len(patch.center) == 2:  # errors add up over the wavelengths across the domain
         waves += 3 * math.log10(max(1.0, waves / patch.size / 10))
     degree = min(inherited or usual, usual) + waves
@@ -213,7 +213,7 @@ def rough_axes(patch: Patch, degree: int, solution: Field | None = None) -> list
         terms = patch.setting.statement.equations[patch.cell.region].coefficients(points)
         rows = [term.reshape(-1, term.shape[-1]) for term in terms if term is not None]
         candidates += [each for each in rows if each.shape[1] > 1]
-    if solution is not None and not patch.homogeneous:
+    if solution is not None and not patch.is_trefftz:
         candidates.append(solution.apply(points, [VALUE])[0])
     for values in candidates:
         values = values / (abs(values).max() or 1.0)

@@ -19,7 +19,7 @@ from pdesolve.features.sphere import product_rule
 from pdesolve.geometry.interface import Cell, Corner, Pole
 from pdesolve.spaces.media import Media, Medium
 from pdesolve.spaces.singular.fins import fins, suits_fins
-from pdesolve.spaces.singular.functions import Functions, Monopoles, Powers, homogeneous_series
+from pdesolve.spaces.singular.functions import Functions, PointSources, Powers, homogeneous_series
 from pdesolve.spaces.singular.hollows import Hollow, Hollows
 from pdesolve.spaces.singular.rounds import Rim, Rims
 from pdesolve.spaces.singular.vertices import find_vertices, octants
@@ -358,7 +358,7 @@ def _multipoles(
         origins = (points[:, None] + offsets).reshape(-1, 3)
         # A cavity's wall has points enough for them, so make them large against their damping.
         sizes = 10 * np.sqrt(distances * extents) if order else distances
-        return Monopoles(origins, sizes.repeat(len(shell) + 1), medium.whiten, wave)
+        return PointSources(origins, sizes.repeat(len(shell) + 1), medium.whiten, wave)
     if abs(wave) ** 0.5 * extents.max() > LONGEST_SERIES:
         return None
     powers = np.tile(-(np.arange(bends, 2 * order + 1) + 1 >> 1), (len(points), 1))

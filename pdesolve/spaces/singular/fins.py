@@ -25,7 +25,7 @@ _FREE = 1
 
 
 @dataclass
-class Fins(Functions):
+class LineSources(Functions):
     """For each fin, sums of the potentials log((r₁ + r₂ + ℓ) / (r₁ + r₂ - ℓ)) of its lines.
 
     starts, stops: (fins, lines, 3), the ends of each line; r₁ and r₂ are the distances to them.
@@ -74,7 +74,7 @@ def suits_fins(wedge: Wedge) -> bool:
 
 
 def fins(wedges: Sequence[Wedge], cell: Cell) -> list[Functions]:
-    """Fins along the parts of these edges that lie near the cell, as deep as stays clear of it."""
+    """Sources along the parts of these edges near the cell, as deep as stays clear of it."""
     center, half = (cell.lower + cell.upper) / 2, (cell.upper - cell.lower) / 2
     size, starts, stops, mixings = float(half.max()), [], [], []
     for wedge in wedges:
@@ -97,4 +97,4 @@ def fins(wedges: Sequence[Wedge], cell: Cell) -> list[Functions]:
             starts += list(lines[:-1])
             stops += list(lines[1:])
             mixings += [np.vstack([np.eye(_FREE, len(tied)), tied])] * (len(lines) - 1)
-    return [Fins(np.array(starts), np.array(stops), np.array(mixings))] if starts else []
+    return [LineSources(np.array(starts), np.array(stops), np.array(mixings))] if starts else []

@@ -306,7 +306,7 @@ def homogeneous_series(
 
 
 @dataclass
-class Monopoles(Functions):
+class PointSources(Functions):
     """sizes cos(k r) / r in 3D, where r = |whiten @ (x - origin)| and k² = `wave`."""
 
     origins: Array

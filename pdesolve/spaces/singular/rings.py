@@ -20,7 +20,7 @@ _BLOCK = 400
 
 
 @dataclass
-class Rings(Functions):
+class RingSources(Functions):
     """Sums of coaxial ring sources, each sum with the strengths 1, cos φ, sin φ, ... to `order`.
 
     With (ρ cos φ, ρ sin φ, t) = axes @ (x - origin), the ring of radius a at height b gives

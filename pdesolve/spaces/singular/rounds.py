@@ -20,7 +20,7 @@ from pdesolve.arrays import Array
 from pdesolve.equations.interface import Statement
 from pdesolve.geometry.interface import Cell, Circle, Face, Rule
 from pdesolve.spaces.media import Media, Medium
-from pdesolve.spaces.singular.rings import HIGHEST_ORDER, Rings
+from pdesolve.spaces.singular.rings import HIGHEST_ORDER, RingSources
 from pdesolve.spaces.singular.wedges import Wedge, find_wedges
 
 _ANGLES = 2 * np.pi * (np.arange(96) + 0.382) / 96
@@ -95,7 +95,7 @@ class Rim:
         count = np.cumprod((self._gaps(steps, needed.max()) >= needed).all(axis=1)).sum()
         return float(steps[count - 1]) if count > 5 else 0.0
 
-    def rings(self, degree: int) -> Rings:
+    def rings(self, degree: int) -> RingSources:
         """Functions whose quadrature errors fall with the degree as those of the basis do."""
         first, circle = self.wedge.exponents[0], self.circle
         accuracy = 2 + 0.75 * degree  # the negative logarithm of the relative error
@@ -120,7 +120,7 @@ class Rim:
         turns = np.exp([1j * _SPLAY, -1j * _SPLAY])
         section = circle.radius + np.outer(turns * self._direction, steps).ravel()
         order = min(round(0.4 * degree * max(self.share, 0.15) ** 0.35), HIGHEST_ORDER)
-        return Rings(
+        return RingSources(
             circle.center, circle.axes, np.array([section.real, section.imag]), mixing, order
         )
 
