@@ -1,0 +1,1 @@
+"""Domains from CAD files, with their exact curves and surfaces."""
