@@ -13,7 +13,7 @@ VISIBLE = 0.3
 
 @dataclass(frozen=True)
 class Factor:
-    """A node's rows, as Q R with coefficients R⁻¹ y.
+    """A node's rows, as Q R with coefficients R⁻¹ y. Congruent patches share one.
 
     visible: (n, s), the orthonormal directions of y that shared rows see, or None for all.
     block: (n + shared rows, s), Q times those. Its first n rows stand for the node's own.

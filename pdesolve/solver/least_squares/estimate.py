@@ -11,8 +11,9 @@ from pdesolve.arrays import Array, squares
 from pdesolve.deadline import check_time
 from pdesolve.linalg.dense import adjoint_times, back_substitute, times
 from pdesolve.solver.least_squares.interior import fresh_interior
-from pdesolve.solver.least_squares.links import Link, Mosaic, Node, rows_of, stencils
+from pdesolve.solver.least_squares.links import Link, Mosaic, Node, evaluate
 from pdesolve.solver.least_squares.patch import Patch
+from pdesolve.solver.least_squares.stencil import congruent_groups, stencils
 from pdesolve.solver.least_squares.system import System
 from pdesolve.spaces.field import Field
 
@@ -113,13 +114,16 @@ def fresh_residuals(
         sums[link] = np.zeros((columns[mosaic.patches[0]].shape[1], link.rows), dtype)
         if link.data is not None:
             sums[link][:sides] = -link.data
-    for node, stencil in stencils(links).items():
+    for group in congruent_groups(list(stencils(links).values())):
         check_time()
-        for link, matrix in zip(stencil.links, rows_of(node.apply, stencil.traces)):
-            sums[link] += times(matrix.T, columns[node]).T
-        if isinstance(node, Patch) and node.known is not None:
-            for link, rows in zip(stencil.links, rows_of(node.known.apply, stencil.traces)):
-                sums[link][:sides] += rows
+        matrices = evaluate(group[0].node.apply, group[0].traces)
+        for stencil in group:
+            node, own = stencil.node, [stencil.links[slot] for slot in stencil.slots]
+            for link, matrix in zip(own, matrices):
+                sums[link] += times(matrix.T, columns[node]).T
+            if isinstance(node, Patch) and node.known is not None:
+                for link, rows in zip(own, evaluate(node.known.apply, stencil.traces)):
+                    sums[link][:sides] += rows
     faces = [
         ([index[n] for n, _ in link.traces if n in index], rows, link)
         for link, rows in sums.items()

@@ -6,8 +6,8 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial, reduce
-from itertools import groupby, islice
+from functools import cached_property, partial
+from itertools import groupby
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -22,8 +22,6 @@ from pdesolve.solver.least_squares.patch import Patch
 from pdesolve.solver.least_squares.sampling import is_small, sample_face, sample_faces
 from pdesolve.spaces.exterior import Level, OpenSpace
 from pdesolve.spaces.ridges import VALUE
-
-Apply = Callable[[Array, Sequence[Coefficients]], Array]
 
 
 class Node(Protocol):
@@ -79,28 +77,9 @@ class Link:
         return self.adjustable or any(node is not self.traces[0][0] for node, _ in self.traces)
 
 
-class Stencil(NamedTuple):
-    """The links that a node takes part in, its own first, with its traces in each."""
-
-    links: list[Link]
-    traces: list[list[Trace]]
-
-
-def stencils(links: Sequence[Link]) -> dict[Node, Stencil]:
-    entries: dict[Node, dict[Link, list[Trace]]] = defaultdict(dict)
-    for link in sorted(links, key=lambda each: each.is_shared):
-        for node, trace in link.traces:
-            entries[node].setdefault(link, []).append(trace)
-    return {node: Stencil(list(each), list(each.values())) for node, each in entries.items()}
-
-
-def rows_of(apply: Apply, traces: Sequence[Sequence[Trace]]) -> list[Array]:
-    """The rows (functions, rows) of each list of traces, which add up."""
-    found = iter(_evaluated(apply, [trace for each in traces for trace in each]))
-    return [reduce(np.add, islice(found, len(each))) for each in traces]
-
-
-def _evaluated(apply: Apply, traces: Sequence[Trace]) -> list[Array]:
+def evaluate(
+    apply: Callable[[Array, Sequence[Coefficients]], Array], traces: Sequence[Trace]
+) -> list[Array]:
     """The rows (functions, rows) of each trace, from one evaluation at all their points."""
     points = np.concatenate([trace.points for trace in traces], axis=1)
     stops = np.cumsum([trace.points.shape[1] for trace in traces]).tolist()

@@ -185,6 +185,12 @@ class Patch:
     def apply(self, points: Array, operators: Sequence[Coefficients]) -> Array:
         return self.functions.apply(points, operators)
 
+    @property
+    def is_plain_box(self) -> bool:
+        """Whether a translate of the patch would have the same functions and operator."""
+        is_constant = self.setting.media.is_constant(self.cell.region)
+        return self.cell.full and is_constant and not self.enrichment.free
+
     @cached_property
     def samples(self) -> Rule:
         """Points that measure the size of a function."""

@@ -14,9 +14,10 @@ from pdesolve.errors import InputError
 from pdesolve.linalg.dense import adjoint_times, back_substitute, times
 from pdesolve.linalg.dissection import Cholesky, Ordering
 from pdesolve.memory import OverBudget
-from pdesolve.solver.least_squares.links import Link, Node, Stencil, stencils
+from pdesolve.solver.least_squares.links import Link, Node
 from pdesolve.solver.least_squares.local import Condensed, Task, perform, task
 from pdesolve.solver.least_squares.patch import Patch
+from pdesolve.solver.least_squares.stencil import Stencil, congruent_groups, stencils
 from pdesolve.threads import one_thread, threads_for
 
 
@@ -44,22 +45,24 @@ class System:
             if node in around and kept[0] == around[node].links
         }
         earlier.clear()
-        pending = {node: around[node] for node in self.nodes if node not in self.condensed}
-        self.memory = self._local_memory(links, pending, sides)
+        groups = congruent_groups(
+            [around[node] for node in self.nodes if node not in self.condensed]
+        )
+        self.memory = self._local_memory(links, groups, sides)
         if self.memory > budget:
             raise OverBudget(self.memory)
-        for node, result in zip(pending, _performed(list(pending.items()), sides, executor)):
+        for group, results in zip(groups, _performed(groups, sides, executor)):
             check_time()
-            self.condensed[node] = pending[node].links, result
+            self.condensed.update((s.node, (s.links, each)) for s, each in zip(group, results))
         self._links = [self.condensed[node][0] for node in self.nodes]
         self.parts = [self.condensed[node][1] for node in self.nodes]
         self._number_rows([link for link in links if link.is_shared], sides)
         self._factor(np.array([patch.center for patch in patches]), budget)
 
     def _local_memory(
-        self, links: Sequence[Link], pending: dict[Node, Stencil], sides: int
+        self, links: Sequence[Link], groups: list[list[Stencil]], sides: int
     ) -> float:
-        held = (each for _, each in self.condensed.values())
+        held = {id(each.factor): each for _, each in self.condensed.values()}.values()
         entries = sum(each.factor.block.size + 2 * each.factor.triangle.size for each in held)
         working = 0
         for node in self.nodes:  # each side's source and solution, and their fresh residuals
@@ -67,10 +70,12 @@ class System:
                 points = 2 * node.interior_rows or (not node.plain_source) * (node.degree + 24) ** 2
                 entries += sides * (4 * node.field_entries + points)
                 working = max(working, 24 * sides * (points + 512))
-        for node, stencil in pending.items():
-            count, shared = len(node), sum(x.rows for x in stencil.links if x.is_shared)
+        for stencil, *_ in groups:
+            count, shared = len(stencil.node), sum(x.rows for x in stencil.links if x.is_shared)
             entries += count * (2 * count + 128) + (count + shared) * min(count, shared)
-            rows = sum(link.rows for link in stencil.links) + getattr(node, "interior_rows", 0)
+            rows = sum(link.rows for link in stencil.links) + getattr(
+                stencil.node, "interior_rows", 0
+            )
             working = max(working, 6 * (rows + count) * (count + sides) + 1_000_000)
         for link in links:  # their weightings, here and on fresh points, and the vectors on them
             weightings = (w for _, _, w in link.traces[0][1].blocks)
@@ -177,22 +182,22 @@ class System:
 
 
 def _performed(
-    pending: Sequence[tuple[Node, Stencil]], sides: int, executor: Executor | None
-) -> Iterator[Condensed]:
-    """The result of each node. An executor gets a window of tasks at a time, to bound memory.
+    groups: Sequence[Sequence[Stencil]], sides: int, executor: Executor | None
+) -> Iterator[list[Condensed]]:
+    """The result of each group. An executor gets a window of tasks at a time, to bound memory.
 
     Dask's `map` takes no generator. Its `submit` must not be used: if a worker stops just after
     handing over a result, that future takes the result for an exception.
     """
-    for start in range(0, len(pending), 64):
-        tasks = (task(*each, sides) for each in pending[start : start + 64])
+    for start in range(0, len(groups), 64):
+        tasks = (task(group, sides) for group in groups[start : start + 64])
         if executor is None:
             yield from map(perform, tasks)
         else:
             yield from executor.map(_perform_alone, list(tasks))
 
 
-def _perform_alone(work: Task) -> Condensed:
+def _perform_alone(work: Task) -> list[Condensed]:
     with one_thread():
         return perform(work)
 
