@@ -1,10 +1,11 @@
 """The promise: no answer outside its tolerance, and nearly always an answer.
 
-python benchmarks/promise.py [planar|physics|solid|offset|step|narrow|KIND]... [--seeds 10]
+python benchmarks/promise.py [planar|physics|solid|offset|step|narrow|parts|KIND]... [--seeds 10]
                              [--first 0] [--basis prescribed] [--activation A] [--offsets O]
                              [--max-seconds S] [--form energy]
 
-With --form, the problems that it cannot take are left out.
+With --form, the problems that it cannot take are left out. The parts have stored references, so
+their seeds always start at 0 and end by 9; one of them can be named, as in `electrode-3`.
 """
 
 import argparse
@@ -12,8 +13,11 @@ import sys
 import time
 from collections import defaultdict
 from functools import partial
+from itertools import product
 
 import numpy as np
+import part_cases
+from part_model import references
 from promise_cases import KINDS, make
 
 import pdesolve as ps
@@ -40,12 +44,10 @@ def true_error(solution, case):
 
 
 def flux_error(solution, case):
-    """The largest error of a part's total flux, over the integral of |flux|. NaN if infinite.
+    """The largest error of a part's total flux, over the integral of |flux|.
 
     A boundary flux below 10 tol of the flux inside counts as zero, and is held against that one.
     """
-    if case.gradient is None:
-        return np.nan
     frame, forms = solution.frame, compile_problem(case.problem).fluxes
     axes = [(axis,) for axis in range(len(frame.origin))]
 
@@ -82,9 +84,36 @@ def flux_error(solution, case):
     return max(map(abs, errors.values())) / total
 
 
+def closed_form_errors(case, solution):
+    return true_error(solution, case), flux_error(solution, case) if case.gradient else None
+
+
+def part_errors(part, reference, solution):
+    error = part.error(solution(*part.points()), reference.values)
+    return error, reference.flux_error(part.fluxes(solution))
+
+
+def chosen(which, first, seeds):
+    """Each name, seed, problem and tol, and the function from a solution to its two errors."""
+    for name, (group, _) in KINDS.items():
+        for seed in range(first, first + seeds) if {name, group} & which else ():
+            case = make(name, seed)
+            yield name, seed, case.problem, case.tol, partial(closed_form_errors, case)
+    for name, seed in product(part_cases.KINDS, part_cases.SEEDS[:seeds]):
+        if {name, "parts", key := f"{name}-{seed}"} & which and key in references():
+            part = part_cases.make(name, seed)
+            yield (
+                name,
+                seed,
+                part.problem(),
+                part.tol,
+                partial(part_errors, part, references()[key]),
+            )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("which", nargs="*", default=list(KINDS))
+    parser.add_argument("which", nargs="*", default=[*KINDS, "parts"])
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--basis", default="polynomial")
@@ -96,32 +125,31 @@ def main():
     choices = {
         key: vars(options)[key] for key in ("basis", "form", "activation", "offsets", "max_seconds")
     }
-    names = [name for name, (group, _) in KINDS.items() if {name, group} & set(options.which)]
     rows, times, refused, missed = [], [], 0, 0
-    for name in names:
-        for seed in range(options.first, options.first + options.seeds):
-            case, start = make(name, seed), time.process_time()
-            label = f"{name:18}{seed:4}  tol {case.tol:.0e}"
-            try:
-                solution = ps.solve(case.problem, case.tol, progress=False, **choices)
-            except ps.PDESolveError as error:
-                if "form cannot take" in str(error):
-                    continue
-                refused += 1
-                print(f"{label}  REFUSED: {error}", flush=True)
+    for name, seed, problem, tol, errors in chosen({*options.which}, options.first, options.seeds):
+        label, start = f"{name:18}{seed:4}  tol {tol:.0e}", time.process_time()
+        try:
+            solution = ps.solve(problem, tol, progress=False, **choices)
+        except ps.PDESolveError as error:
+            if "form cannot take" in str(error):
                 continue
-            times.append(time.process_time() - start)
-            error, flux = true_error(solution, case), flux_error(solution, case)
-            estimate = solution.error_estimate
-            rows.append((estimate / np.fmax(error, flux / 10), error / case.tol, flux / case.tol))
-            is_miss = not (error <= case.tol and (case.gradient is None or flux <= 10 * case.tol))
-            missed += is_miss
-            print(
-                f"{label}  error {error:.1e}  flux {flux:.1e}  estimate {estimate:.1e}  patches "
-                f"{len(solution.patches):4}  {times[-1]:6.2f} s{'  MISSED' * is_miss}",
-                flush=True,
-            )
+            refused += 1
+            print(f"{label}  REFUSED: {error}", flush=True)
+            continue
+        times.append(time.process_time() - start)
+        (error, flux), estimate = errors(solution), solution.error_estimate
+        is_miss = not (error <= tol and (flux is None or flux <= 10 * tol))
+        missed += is_miss
+        flux = np.nan if flux is None else flux
+        rows.append((estimate / np.fmax(error, flux / 10), error / tol, flux / tol))
+        print(
+            f"{label}  error {error:.1e}  flux {flux:.1e}  estimate {estimate:.1e}  patches "
+            f"{len(solution.patches):4}  {times[-1]:6.2f} s{'  MISSED' * is_miss}",
+            flush=True,
+        )
     print(f"{len(rows) + refused} problems: {len(rows)} returned, {missed} outside tolerance")
+    if not rows:
+        return 1
     spreads = np.nanpercentile(rows, [0, 10, 50, 90, 100], axis=0).T
     for name, spread in zip(("estimate / error", "error / tol", "flux error / tol"), spreads):
         print(f"{name} (least, 10%, median, 90%, most):", *(f"{r:.3g}" for r in spread))
