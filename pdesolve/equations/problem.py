@@ -29,8 +29,8 @@ from pdesolve.geometry.interface import Selector
 class Problem:
     """A linear second-order elliptic boundary value problem. Immutable.
 
-    `bc` is one condition for the whole boundary, or a dict whose keys are names, tuples of names,
-    SymPy relations, predicates, or ... for the rest.
+    `bc` is one condition for the whole boundary, or a dict whose keys are names, faces, tuples of
+    those, SymPy relations, predicates, or ... for the rest.
 
     interior: the equation, with shapes in place of inequalities.
     parts: (key, condition) for each of `selectors`, then for the rest. The far side of a periodic

@@ -20,12 +20,13 @@ from pdesolve.equations.tracing import traced
 from pdesolve.errors import InputError
 from pdesolve.geometry.domain import Domain
 from pdesolve.geometry.interface import Selector
+from pdesolve.geometry.nearest import NearestFace, covering
 
 _EPSILON = float(np.finfo(float).eps)
 
 
 def selector(key: Any, domain: Domain) -> Selector:
-    """The part that a name, several names, a relation, a predicate or a shape selects."""
+    """The part that names, faces, a relation, a predicate or a shape selects."""
     if isinstance(key, str):
         return Selector(repr(key), (key,))
     if isinstance(key, bool | np.bool_ | BooleanAtom):
@@ -34,8 +35,12 @@ def selector(key: Any, domain: Domain) -> Selector:
             "ps.Eq(x, 1). Use ... for the rest of the boundary."
         )
     members = key if isinstance(key, tuple | list | set | frozenset) else (key,)
-    if members and all(isinstance(each, str | np.integer) or type(each) is int for each in members):
-        return Selector(repr(key), tuple(map(str, members)))
+    names = [
+        str(each) for each in members if isinstance(each, str | np.integer) or type(each) is int
+    ]
+    faces = [each for each in members if isinstance(each, NearestFace)]
+    if members and len(names) + len(faces) == len(members):
+        return Selector(repr(key), tuple(names), covers=covering(domain, faces) if faces else None)
     if isinstance(key, Boolean) and not key.is_Symbol and not key.has(Embedded):
         label, formulas = _relation(key, domain.dim)
         lower, upper = np.asarray(domain.bounds)
@@ -53,8 +58,9 @@ def selector(key: Any, domain: Domain) -> Selector:
         doubts = _doubts_of(traced(key, domain.bounds), ())
         return Selector(label, (), functools.partial(_accepts, predicate), doubts)
     raise InputError(
-        f"{key!r} cannot select a boundary. Use a name, a tuple of names, a relation such as "
-        "(y > 0) & ps.Eq(x, 1), a predicate such as lambda x, y: y > 0, or ... for the rest."
+        f"{key!r} cannot select a boundary. Use a name, ps.face(point), a tuple of those, a "
+        "relation such as (y > 0) & ps.Eq(x, 1), a predicate such as lambda x, y: y > 0, or ... "
+        "for the rest."
     )
 
 

@@ -64,17 +64,19 @@ class Rule(NamedTuple):
 
 
 class Selector(NamedTuple):
-    """A part of the boundary: the sides with one of `names`, or where `test` holds.
+    """A part of the boundary: what has one of `names`, what it `covers`, or where `test` holds.
 
     `test` takes physical points and outward normals. `label` names the part in messages.
     `doubts` takes the lower and upper corners (2d, m) of boxes of points and normals. It gives 0
     where `test` is constant on a box, and equal integers where it may vary for the same reason.
+    `covers` takes physical points of the boundary, and is constant on each smooth face.
     """
 
     label: str
     names: tuple[str, ...] = ()
     test: Callable[[Array, Array], Array] | None = None
     doubts: Callable[[Array, Array], Array] | None = None
+    covers: Callable[[Array], Array] | None = None
 
 
 class Sector(NamedTuple):

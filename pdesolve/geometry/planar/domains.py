@@ -48,12 +48,20 @@ class PlanarDomain(Domain):
     """The area to the left of monotone `edges`, whose coordinates count from `anchor`.
 
     `noise` is the rounding error of the numbers that the domain was made from.
+    `faceted` says that its straight sides come from a file, and may stand for curves.
     """
 
     dim = 2
 
-    def __init__(self, edges: list[Edge], anchor: complex, label: str, noise: float = 0.0) -> None:
-        self.edges, self.anchor, self.label = edges, anchor, label
+    def __init__(
+        self,
+        edges: list[Edge],
+        anchor: complex,
+        label: str,
+        noise: float = 0.0,
+        faceted: bool = False,
+    ) -> None:
+        self.edges, self.anchor, self.label, self.faceted = edges, anchor, label, faceted
         self.box = x0, y0, x1, y1 = bounding_box(edges)
         self.noise = max(noise, EPSILON * (abs(anchor) + max(-x0, -y0, x1, y1)))
         if not 1e-60 < max(x1 - x0, y1 - y0) < 1e60 or min(x1 - x0, y1 - y0) < 64 * self.noise:
@@ -141,7 +149,7 @@ class PlanarDomain(Domain):
             raise InputError(f"{label} is empty. Check the positions and sizes of the two shapes.")
         if len(label) > _LONGEST_LABEL:
             label = f"<planar domain of {len(edges)} edges>"
-        return PlanarDomain(edges, self.anchor, label, noise)
+        return PlanarDomain(edges, self.anchor, label, noise, self.faceted or other.faceted)
 
     def _planar(self, other: object) -> PlanarDomain:
         if not isinstance(other, PlanarDomain):
@@ -183,7 +191,7 @@ class PlanarDomain(Domain):
         x, y = center.real, center.imag
         anchor = anchor_for((x - half, y - half, x + half, y + half))
         edges = _turned(self.edges, factor, shift - anchor)
-        return PlanarDomain(edges, anchor, label, abs(factor) * self.noise)
+        return PlanarDomain(edges, anchor, label, abs(factor) * self.noise, self.faceted)
 
     def partition(
         self,

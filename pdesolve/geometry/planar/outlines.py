@@ -73,7 +73,7 @@ def domain_from_edges(
             pieces += _second_order(Edge(a, b, side), node, noise, label).monotone()
     pieces = merge_collinear(pieces, 8 * noise)
     _check_outlines(pieces, anchor, label)
-    return PlanarDomain(pieces, anchor, label)
+    return PlanarDomain(pieces, anchor, label, faceted=True)
 
 
 def _second_order(edge: Edge, node: complex, noise: float, label: str) -> Edge:

@@ -27,6 +27,7 @@ def to_record(domain: PlanarDomain) -> dict[str, Any]:
         "label": domain.label,
         "anchor": [domain.anchor.real, domain.anchor.imag],
         "noise": domain.noise,
+        "faceted": domain.faceted,
         "sides": [
             [list(map(list, names)), sorted(left), None if right is None else sorted(right)]
             for names, left, right in sides
@@ -67,6 +68,6 @@ def from_record(record: Mapping[str, Any]) -> PlanarDomain:
     outline = [edge for edge in edges if edge.side.right is None]
     if {edge.a for edge in outline} != {edge.b for edge in outline}:
         raise ValueError("its outline is open")
-    return PlanarDomain(
-        edges, complex(*record["anchor"]), str(record["label"]), float(record["noise"])
-    )
+    anchor, label, noise = complex(*record["anchor"]), str(record["label"]), float(record["noise"])
+    faceted = bool(record.get("faceted", "read_domain(" in label))
+    return PlanarDomain(edges, anchor, label, noise, faceted)

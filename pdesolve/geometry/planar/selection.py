@@ -35,7 +35,11 @@ def assign_parts(
     for selector in selectors:
         if survey is None or selector.test is None:
             names = set(selector.names)
-            found: list[_Verdict] = [(not names.isdisjoint(edge.names), []) for edge in edges]
+            chosen = np.array([not names.isdisjoint(edge.names) for edge in edges])
+            if selector.covers is not None:
+                middles = np.array([edge.middle for edge in edges]) + anchor
+                chosen |= selector.covers(np.array([middles.real, middles.imag]))
+            found: list[_Verdict] = [(taken, []) for taken in chosen.tolist()]
         else:
             found = survey.verdicts(selector)
             if selector.doubts is None and not any(taken or cuts for taken, cuts in found):

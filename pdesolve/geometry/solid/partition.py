@@ -19,6 +19,7 @@ from pdesolve.geometry.solid.circles import bores_of, circles_of
 from pdesolve.geometry.solid.corners import corners_of
 from pdesolve.geometry.solid.integrals import area
 from pdesolve.geometry.solid.islands import with_islands
+from pdesolve.geometry.solid.pieces import inner_points, separated
 from pdesolve.geometry.solid.rules import surface_rule
 from pdesolve.geometry.solid.selection import Labeller, UncutError, labelled
 from pdesolve.geometry.solid.sheets import ROUND, level
@@ -51,6 +52,8 @@ class SolidPartition:
         self._names, self._labels = names, [selector.label for selector in selectors]
         rest = len(selectors)
         self._shells = [s.tagged(part=np.where(s.sheets["beyond"] < 0, rest, -1)) for s in shells]
+        if any(selector.covers for selector in selectors):
+            self._shells = list(map(separated, self._shells))
         for part in range(rest):
             self._select(selectors, part)
         self._bodies = [nested(shell) for shell in self._shells]
@@ -97,6 +100,13 @@ class SolidPartition:
 
     def _tested(self, shell: Shell, selector: Selector, density: int) -> tuple[Shell, Any]:
         """The shell divided where a selector's test changes, and which faces pass it."""
+        if selector.covers is not None:
+            outer = np.flatnonzero(shell.sheets["part"] >= 0)
+            covered = np.zeros(len(shell.sheets), bool)
+            if len(outer):
+                points = inner_points(shell.with_faces(outer))
+                covered[outer] = selector.covers(self.frame.to_physical(points.T))
+            return shell, covered
         if (test := selector.test) is None:
             return shell, False
 
