@@ -1,6 +1,5 @@
 """Domains from mesh files."""
 
-import os
 from pathlib import Path
 
 import numpy as np
@@ -13,18 +12,12 @@ from pdesolve.geometry.meshfiles.formats import load
 from pdesolve.geometry.meshfiles.outline import Outline, outline_of
 
 
-def read_domain(path: str | os.PathLike[str]) -> Domain:
-    """The domain that a mesh file's cells fill, or that its closed surface encloses.
-
-    It keeps the file's boundary and region names; a numbered group is named like "1". Only the
-    outline and the interfaces between regions are kept, so fine cells cost nothing later.
-    """
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"read_domain takes the path of a mesh file; got {path!r}.")
+def read_mesh(path: Path) -> Domain:
+    """What a mesh's cells fill, or its closed surface encloses. Errors are clauses about it."""
     try:
-        return _domain(outline_of(load(Path(path).expanduser())), Path(path).name)
-    except (MeshError, InputError) as error:
-        raise InputError(f"Cannot read a domain from {os.fspath(path)}: {error}") from None
+        return _domain(outline_of(load(path)), path.name)
+    except MeshError as error:
+        raise InputError(str(error)) from None
 
 
 def _domain(outline: Outline, filename: str) -> Domain:

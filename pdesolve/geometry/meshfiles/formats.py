@@ -45,8 +45,6 @@ _CONVERT = "save it as .msh with gmsh or as .vtu with ParaView"
 
 def load(path: Path) -> meshio.Mesh:
     """The contents of a mesh file, whose format is known by its extension."""
-    if not path.is_file():
-        raise MeshError("there is no such file. Check the path.")
     name = ""
     try:
         name = _format_of(path)
@@ -74,7 +72,7 @@ def load(path: Path) -> meshio.Mesh:
 def _format_of(path: Path) -> str:
     extension = next((end for end in _FORMATS if path.name.lower().endswith(end)), None)
     if extension is None:
-        known = " ".join(sorted(_FORMATS))
+        known = " ".join(sorted([*_FORMATS, ".dxf", ".step", ".stp"]))
         raise MeshError(f"its extension is none of {known}. Rename it, or {_CONVERT}.")
     with path.open("rb") as file:
         start = file.read(256).removeprefix(codecs.BOM_UTF8).lstrip()
