@@ -22,7 +22,7 @@ def read_domain(path: str | os.PathLike[str], unit: str | None = None) -> Domain
     `unit` ("m", "mm", "in", ...) converts those of a drawing or a STEP file.
     """
     if not isinstance(path, str | os.PathLike):
-        raise InputError(f"read_domain takes the path of a mesh, DXF or STEP file; got {path!r}.")
+        raise InputError(f"read_domain takes the path of a mesh file or a CAD file; got {path!r}.")
     try:
         return _read(Path(path).expanduser(), unit)
     except InputError as error:

@@ -5,20 +5,20 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.collections import LineCollection
-from matplotlib.patches import PathPatch
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch, PathPatch
 from matplotlib.path import Path
 
 from pdesolve.arrays import Array
+from pdesolve.geometry.legends import add_legend, colours, label_of
 from pdesolve.geometry.planar.domains import PlanarDomain
 from pdesolve.geometry.planar.edges import Edge
 from pdesolve.geometry.planar.loops import trace
 from pdesolve.geometry.planar.scanning import polyline
 
-_MOST_NAMES = 20
-
 
 def plot_domain(domain: PlanarDomain, ax: Any = None) -> Any:
-    """The filled domain, its interfaces dashed, and each named boundary in a colour of its own."""
+    """Each named boundary and region in a colour of its own. Overlapping names share an entry."""
     if ax is None:
         ax = plt.subplots(layout="constrained")[1]
 
@@ -26,18 +26,47 @@ def plot_domain(domain: PlanarDomain, ax: Any = None) -> Any:
         places = [point for edge in edges for point in polyline(edge, 32)] + [edges[-1].b]
         return (np.array(places) + domain.anchor).view(float).reshape(-1, 2)
 
-    loops = [Path(points(*loop), closed=True) for loop in trace(domain.boundary)]
-    ax.add_patch(PathPatch(Path.make_compound_path(*loops), facecolor="0.92", edgecolor="0.2"))
+    def fill(edges: list[Edge], **style: Any) -> None:
+        loops = [Path(points(*loop), closed=True) for loop in trace(edges)]
+        ax.add_patch(PathPatch(Path.make_compound_path(*loops), **style))
+
+    fill(domain.boundary, facecolor="0.92", edgecolor="none")
+    regions, boundaries = _regions(domain), _boundaries(domain)
+    handles: dict[str, Any] = {}
+    for label, colour in colours(boundaries).items():
+        lines = list(map(points, boundaries[label]))
+        ax.add_collection(LineCollection(lines, colors=[colour], linewidths=2.5, zorder=3))
+        handles[label] = Line2D([], [], color=colour, linewidth=2.5)
+    for label, colour in colours(regions, pale=True).items():
+        fill(regions[label], facecolor=colour, edgecolor="none")
+        handles[f"region {label}"] = Patch(color=colour)
+    fill(domain.boundary, facecolor="none", edgecolor="0.2")
     interfaces = [points(edge) for edge in domain.edges if edge.side.right is not None]
     ax.add_collection(LineCollection(interfaces, colors="0.4", linestyles="dashed", linewidths=1))
-    names, handles = domain.boundary_names[:_MOST_NAMES], []
-    for index, name in enumerate(names):
-        lines = [points(edge) for edge in domain.boundary if name in edge.names]
-        handles.append(ax.add_collection(LineCollection(lines, colors=f"C{index}", linewidths=2.5)))
-    if names:
-        legend = ax.legend(handles, names, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
-        for text in legend.get_texts():
-            text.set_parse_math(False)
+    if handles:
+        total = len(boundaries) + len(regions)
+        add_legend(ax, handles, total, loc="upper left", bbox_to_anchor=(1, 1))
     ax.set(aspect="equal", xlabel="x", ylabel="y")
     ax.autoscale_view()
     return ax.figure
+
+
+def _boundaries(domain: PlanarDomain) -> dict[str, list[Edge]]:
+    found: dict[str, list[Edge]] = {}
+    ambiguous = domain.ambiguous_names
+    for edge in domain.boundary:
+        if edge.names:
+            found.setdefault(label_of(edge.names, ambiguous), []).append(edge)
+    return found
+
+
+def _regions(domain: PlanarDomain) -> dict[str, list[Edge]]:
+    """The outline of each combination of regions."""
+    found: dict[str, list[Edge]] = {}
+    for edge in domain.edges:
+        _, left, right = edge.side
+        if left:
+            found.setdefault(label_of(left), []).append(edge)
+        if right:
+            found.setdefault(label_of(right), []).append(edge.reversed(edge.side))
+    return dict(sorted(found.items()))

@@ -1,42 +1,86 @@
 """Pictures of solids."""
 
+from typing import Any
+
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
+from pdesolve.arrays import Array
 from pdesolve.geometry.interface import Frame
+from pdesolve.geometry.legends import UNNAMED, add_legend, colours, label_of
+from pdesolve.geometry.solid.domain import Solid
 from pdesolve.geometry.solid.shell import Shell
-from pdesolve.geometry.solid.triangulation import surface_mesh
-from pdesolve.geometry.solid.vectors import norm
+from pdesolve.geometry.solid.triangulation import Triangulation, surface_mesh
+from pdesolve.geometry.solid.vectors import cross, norm, unit
 
-_MOST_IN_LEGEND = 10
+_VIEWS = ((28, -55), (-28, 125))
+"""Elevation and azimuth. They are opposite, so each face of a convex body shows in one."""
 
 
-def picture(frame: Frame, shell: Shell, names: list[frozenset[str]]) -> Figure:
-    """The surface, coloured by the `names` of its faces."""
-    # Matplotlib draws triangles from back to front, which needs them small.
-    size = float(norm(shell.bounds[1] - shell.bounds[0])) / 40
-    mesh = surface_mesh([shell.tagged(part=shell.sheets["name"])], size, np.pi / 16)
-    labels = [" / ".join(sorted(each)) for each in names]
-    shown = list(dict.fromkeys(labels[index] for index in np.unique(mesh.parts) if labels[index]))
-    palette = {label: colormaps["tab10"](index % 10) for index, label in enumerate(shown)}
-    colors = np.array([palette.get(label, (0.8, 0.8, 0.8, 1.0)) for label in labels])[mesh.parts]
-    points = frame.to_physical(mesh.points).T
-    figure = Figure(layout="constrained")
-    axes = figure.add_subplot(projection="3d", xlabel="x", ylabel="y", zlabel="z")
-    surface = Poly3DCollection(
-        points[mesh.triangles], facecolors=colors, shade=True, antialiased=False
-    )
-    axes.add_collection3d(surface)
-    lower, upper = points.min(axis=0), points.max(axis=0)
-    axes.set(**{f"{axis}lim": limits for axis, *limits in zip("xyz", lower, upper)})
-    axes.set_box_aspect(upper - lower, zoom=0.85)
-    axes.locator_params(nbins=4)
-    if shown:
-        handles = [Patch(color=palette[label]) for label in shown[:_MOST_IN_LEGEND]]
-        legend = figure.legend(handles, shown[:_MOST_IN_LEGEND], loc="outside right upper")
-        for text in legend.get_texts():
-            text.set_parse_math(False)
+def picture(
+    frame: Frame, shell: Shell, names: list[frozenset[str]], solid: Solid | None = None
+) -> Figure:
+    """The surface from two sides, coloured by the `names` of its faces; and a `solid`'s regions."""
+    regions, ambiguous = (solid.region_names, solid.ambiguous_names) if solid else ((), ())
+    figure = Figure(figsize=(13 if regions else 9.5, 5), layout="constrained")
+    panels = figure.subplots(1, 2 + bool(regions), subplot_kw={"projection": "3d"})
+    mesh = _mesh([shell.tagged(part=shell.sheets["name"])])
+    labels = [label_of(each, ambiguous) for each in names]
+    shown = dict.fromkeys(labels[index] for index in np.unique(mesh.parts) if labels[index])
+    palette = colours(shown)
+    colors = np.array([palette.get(label, UNNAMED) for label in labels])[mesh.parts]
+    for axes, view in zip(panels, _VIEWS):
+        _draw(axes, frame.to_physical(mesh.points).T[mesh.triangles], colors, view)
+    handles = {label: Patch(color=colour) for label, colour in palette.items()}
+    total = len(shown)
+    if solid and regions:
+        marks, count = _draw_regions(panels[2], solid)
+        handles, total = handles | marks, total + count
+    if handles:
+        add_legend(figure, handles, total, loc="outside right upper")
     return figure
+
+
+def _mesh(shells: list[Shell]) -> Triangulation:
+    # Matplotlib draws triangles from back to front, which needs them small.
+    size = float(norm(np.ptp(np.vstack([shell.points for shell in shells]), axis=0))) / 40
+    return surface_mesh(shells, size, np.pi / 16)
+
+
+def _draw_regions(axes: Any, solid: Solid) -> tuple[dict[str, Patch], int]:
+    """Translucent, so that inclusions show. Returns the legend's marks, and how many are due."""
+    frame, shells, memberships, _ = solid.cut_along(solid.region_names)
+    labels = [label_of(np.compress(held, solid.region_names).tolist()) for held in memberships]
+    shown = sorted(filter(None, labels))
+    palette, mesh = colours(shown, pale=True), _mesh(shells)
+    # An interface takes the colour of the region that has less of the outer surface.
+    exposed = np.bincount(mesh.inside[mesh.outside < 0], minlength=len(shells))
+    is_turned = (mesh.outside >= 0) & (exposed[mesh.outside] < exposed[mesh.inside])
+    colors = np.array([palette.get(label, UNNAMED) for label in labels])
+    colors = colors[np.where(is_turned, mesh.outside, mesh.inside)]
+    colors[mesh.outside < 0, 3] = 0.55
+    triangles = np.where(is_turned[:, None], mesh.triangles[:, ::-1], mesh.triangles)
+    _draw(axes, frame.to_physical(mesh.points).T[triangles], colors, _VIEWS[0])
+    axes.set_title("Regions")
+    return {f"region {label}": Patch(color=each) for label, each in palette.items()}, len(shown)
+
+
+def _draw(axes: Any, triangles: Array, colors: Array, view: tuple[float, float]) -> None:
+    """Only what faces the eye, lit from there and gently, so that colours match the legend."""
+    up, around = np.radians(view)
+    eye = np.array([np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up)])
+    facing = unit(cross(*(triangles[:, 1:] - triangles[:, :1]).transpose(1, 0, 2))) @ eye
+    shaded = colors.copy()
+    shaded[:, :3] *= 0.6 + 0.4 * facing.clip(0, 1)[:, None]
+    seen = facing > -1e-9
+    axes.add_collection3d(
+        Poly3DCollection(triangles[seen], facecolors=shaded[seen], linewidths=0, antialiased=False)
+    )
+    lower, upper = triangles.min(axis=(0, 1)), triangles.max(axis=(0, 1))
+    axes.set(**{f"{axis}lim": limits for axis, *limits in zip("xyz", lower, upper)})
+    axes.set(xlabel="x", ylabel="y", zlabel="z", proj_type="ortho")
+    axes.set_box_aspect(upper - lower, zoom=0.85)
+    axes.view_init(*view)
+    axes.locator_params(nbins=3)
