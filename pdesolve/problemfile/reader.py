@@ -9,6 +9,7 @@ import tomllib
 import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,6 +27,7 @@ from pdesolve.features.activations import ACTIVATIONS
 from pdesolve.features.checks import checked_choice, checked_size
 from pdesolve.features.ridge import BASES, OFFSET_RULES
 from pdesolve.geometry.domain import Domain
+from pdesolve.geometry.nearest import NearestFace
 from pdesolve.problemfile.expressions import Evaluator, suggestion
 from pdesolve.problemfile.vocabulary import VARIABLES
 from pdesolve.solver.choice import FORMS
@@ -70,7 +72,7 @@ class ProblemFile:
 
     options: the other keywords that the file gives to `solve`.
     source: where that answer comes from.
-    inputs: the file itself, and the meshes that it names.
+    inputs: the file itself, and the others that it names.
     """
 
     name: str
@@ -116,7 +118,7 @@ class _Reader:
         _check_keys(self.answer, _ANSWER_KEYS, "answer.")
         self.parameters = self._parameters()
         self.evaluator = Evaluator(
-            self.parameters, {"read_domain": self._mesh, "gridded": self._gridded}
+            self.parameters, {"read_domain": self._file, "gridded": self._gridded}
         )
 
     def read(self) -> ProblemFile:
@@ -174,8 +176,10 @@ class _Reader:
         self.inputs.append(self.path.parent / Path(name.replace("\\", "/")).expanduser())
         return self.inputs[-1]
 
-    def _mesh(self, name: str) -> Domain:
-        return pdesolve.read_domain(self._input(name))
+    def _file(self, path: Any, unit: Any = None) -> Domain:
+        if not isinstance(path, str):
+            raise InputError("read_domain takes a path in quotes, as in read_domain('part.dxf').")
+        return pdesolve.read_domain(self._input(path), unit)
 
     def _gridded(self, values: Any, box: Any, method: str = "linear") -> Expression:
         if isinstance(values, str):
@@ -195,7 +199,7 @@ class _Reader:
                 "the first [table] of the file."
             )
         if "mesh" in self.table:
-            return self._mesh(_typed(self.table, "mesh", str, ""))
+            return self._file(_typed(self.table, "mesh", str, ""))
         domain = self.evaluator.value("domain", self.table["domain"])
         if not isinstance(domain, Domain):
             raise InputError('domain: Expected a shape, such as "Disk((0, 0), 1)".')
@@ -219,7 +223,7 @@ class _Reader:
         return conditions
 
     def _part(self, key: str, text: str, domain: Domain) -> Any:
-        """A name, names between commas, the rest, or an expression that selects."""
+        """A name, names and faces between commas, the rest, or an expression that selects."""
         if text == "rest" and text in domain.boundary_names:
             raise InputError(
                 f"{key}: The domain has a boundary named rest. Write \"'rest'\" for it, and "
@@ -229,17 +233,26 @@ class _Reader:
             return ...
         if text in (*domain.boundary_names, *domain.region_names):
             return text
+        members = [self._member(key, each, domain) for each in _between_commas(text)]
+        if len(members) == 1:
+            return members[0]
+        if not all(isinstance(each, str | NearestFace) for each in members):
+            raise InputError(
+                f"{key}: A comma joins names and faces. Join conditions with or, and write "
+                "decimals with a point."
+            )
+        return tuple(members)
+
+    def _member(self, key: str, text: str, domain: Domain) -> Any:
+        if text in domain.boundary_names:
+            return text
         if re.search(r"[<>=('\"]", text) or text in self.parameters:
             return self.evaluator.value(key, text)
-        names = tuple(name.strip() for name in text.split(","))
-        for name in names:
-            if name not in domain.boundary_names:
-                known = (*domain.boundary_names, "rest")
-                raise InputError(
-                    f"{key}: No boundary is named {name!r}.{suggestion(name, known)} The keys here "
-                    f'can be {", ".join(known[-30:])}, or a condition such as "y > 0".'
-                )
-        return names if len(names) > 1 else names[0]
+        known = (*domain.boundary_names, "rest")
+        raise InputError(
+            f"{key}: No boundary is named {text!r}.{suggestion(text, known)} The keys here "
+            f'can be {", ".join(known[-30:])}, or a condition such as "y > 0".'
+        )
 
     def _condition(self, key: str, given: Any) -> Any:
         condition = self.evaluator.value(key, given)
@@ -296,6 +309,16 @@ class _Reader:
         over = self._part(f"{key}.over", text, domain) if text else None
         label = f"∫ {given['integral']}" + (f" over {text}" if text else "")
         return Reference(label, value, accuracy, integral=expression, over=over)
+
+
+def _between_commas(text: str) -> list[str]:
+    """Split at the commas outside brackets and quotes."""
+    cuts, depth = [-1], 0
+    for token in re.finditer(r"""'[^']*'|"[^"]*"|[(\[{}\]),]""", text):
+        depth += (token[0] in "([{") - (token[0] in ")]}")
+        if token[0] == "," and not depth:
+            cuts.append(token.start())
+    return [text[start + 1 : stop].strip() for start, stop in pairwise([*cuts, len(text)])]
 
 
 def _text(path: Path) -> str:

@@ -36,7 +36,7 @@ _ALIASES = {
     "conj": "conjugate",
     **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2")},
 }
-_SHAPES = "Rectangle Disk Ellipse Polygon Curve Box Ball Cylinder extrude"
+_GEOMETRY = "Rectangle Disk Ellipse Polygon Curve Box Ball Cylinder extrude revolve face"
 
 
 def is_mathematical(value: Any) -> bool:
@@ -103,7 +103,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
         name: getattr(language, name) for name in (*DERIVATIVE_ORDERS, "diff", "dot", "delta", "Eq")
     },
     **{name: getattr(conditions, name) for name in ("periodic", "floating", "outgoing")},
-    **{name: functools.partial(_shape, name) for name in _SHAPES.split()},
+    **{name: functools.partial(_shape, name) for name in _GEOMETRY.split()},
     "piecewise": _piecewise,
     "Piecewise": sp.Piecewise,
 }
