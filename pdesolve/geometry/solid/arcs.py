@@ -58,6 +58,17 @@ def through(values: Array) -> Array:
     return _TO_MONOMIALS @ series
 
 
+def patch_through(values: Array, noise: float) -> Array:
+    """The polynomial in two parameters with these values (TERMS, TERMS, 3) on the grid of `NODES`.
+
+    Its degrees are as low as `noise` allows.
+    """
+    series = _TO_CHEBYSHEV @ values.transpose(2, 0, 1) @ _TO_CHEBYSHEV.T
+    high, wide = np.argwhere((abs(series) > noise).any(axis=0)).max(axis=0, initial=1) + 1
+    terms = _TO_MONOMIALS[:high, :high] @ series[:, :high, :wide] @ _TO_MONOMIALS[:, :wide].T
+    return terms.transpose(1, 2, 0)
+
+
 def tails(values: Array) -> Array:
     """About how far the curves `through` these values stray between them."""
     return abs(_TO_CHEBYSHEV[-2:] @ values).max(axis=(1, 2))

@@ -23,7 +23,7 @@ _MARGIN = 5e-5  # Where surfaces touch, a probe can step right through what is b
 
 def assembled(domain: Solid, regions: Sequence[Solid | str]) -> Pieces:
     """As `Solid.cut_along`."""
-    shapes = [_named(domain, each) if isinstance(each, str) else each for each in regions]
+    shapes = [domain.named_region(each) if isinstance(each, str) else each for each in regions]
     frame = domain.whole.frame if shapes else frame_around(*map(list, domain.hull))
     names: list[frozenset[str]] = []
     primitives, shells = distinct_primitives([domain, *shapes]), []
@@ -88,13 +88,6 @@ def _stand_in(solid: Solid, known: dict[int, Manifold], tidy: Tidy) -> Manifold:
     if solid.operator == "-":
         return tidy(parts[0] - folded(parts[1:], operator.add))
     return folded(parts, operator.add if solid.operator == "|" else operator.xor)
-
-
-def _named(domain: Solid, name: str) -> Solid:
-    parts = [
-        each.region(name) for each in distinct_primitives([domain]) if name in each.own_regions
-    ]
-    return parts[0] if len(parts) == 1 else Combination("|", parts)
 
 
 def _with_neighbours(

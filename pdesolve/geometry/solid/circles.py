@@ -86,9 +86,8 @@ def bores_of(shell: Shell, region: int) -> list[Bore]:
     if len(edges):
         faces, middles = shell.sides[edges][walls[edges]], shell.curves[edges, 0]
         concave = dot(level(sheets, faces, middles)[1], centers - middles) > 0.999999 * radii
-        lines.append(
-            np.column_stack([centers, abs(axes), radii])[concave & (abs(axes[:, 2]) > 0.999999)]
-        )
+        square = abs(dot(axes, sheets["axis"][faces])) > 0.999999
+        lines.append(np.column_stack([centers, axes, radii])[concave & square])
     points, axes, radii = np.hsplit(np.vstack(lines), [3, 6])
     if not len(points):
         return []

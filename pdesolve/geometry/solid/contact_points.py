@@ -48,7 +48,7 @@ def refined(
     that `triangulated` takes.
     """
     kinds, radii = shell.sheets["kind"], curvature_radii(shell)
-    ruled = (kinds == WALL) | shell.sheets["axis"].any(axis=1)
+    ruled = (kinds == WALL) | ((kinds == ROUND) & shell.sheets["axis"].any(axis=1))
     spacings = np.where(ruled, np.inf, angle * radii)
     edges, parameters = edge_divisions(shell, angle, spacings)
     if not shell.bent.any():

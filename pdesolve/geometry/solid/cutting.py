@@ -16,7 +16,17 @@ from scipy.optimize import linear_sum_assignment
 
 from pdesolve.arrays import Array
 from pdesolve.geometry.solid import arcs
-from pdesolve.geometry.solid.sheets import PLANE, QUADRATIC, ROUND, level, new_sheets, stacked
+from pdesolve.geometry.solid.sheets import (
+    PATCH,
+    PLANE,
+    QUADRATIC,
+    ROUND,
+    TURNED,
+    level,
+    lifted,
+    new_sheets,
+    stacked,
+)
 from pdesolve.geometry.solid.shell import Shell, compact
 from pdesolve.geometry.solid.vectors import AXES, TOLERANCE, across, cross, dot, norm, unit
 
@@ -236,7 +246,15 @@ def _bend(shell: Shell, first: int, cutter: Cutter) -> Shell:
         values[:, 1], normals[:, 1] = cutter.values(points), cutter.gradients(points)
         return values, normals
 
-    return shell.traced(edges, constraints)
+    def middles(rows: Array, starts: Array, stops: Array) -> Array:
+        # From the chord, the nearest branch of the cut may be that beyond a silhouette.
+        directions = unit(cross(cutter.slope, stops - starts))
+        directions *= np.sign(dot(directions, shell.normals[faces[rows]]))[:, None]
+        return lifted(shell.sheets, faces[rows], (starts + stops) / 2, directions)[0]
+
+    kinds = shell.sheets["kind"][faces]
+    is_general = cutter.matrix is None and ((kinds == TURNED) | (kinds == PATCH)).any()
+    return shell.traced(edges, constraints, middles if is_general else None)
 
 
 def scored(shell: Shell, chosen: Array, cutter: Cutter, snap: float) -> tuple[Shell, Array]:

@@ -72,6 +72,17 @@ class Solid(Domain):
     def mapped(self, factor: float, offset: Array) -> Solid:
         """The image under x → factor · x + offset."""
 
+    def turned(self, matrix: Array) -> Solid:
+        """The image under x → matrix · x, for a rotation."""
+        from pdesolve.geometry.solid.rotation import Rotated
+
+        return Rotated(self, matrix)
+
+    def named_region(self, name: str) -> Solid:
+        """A solid that holds one of `region_names`, and no other part of this one."""
+        parts = [p.region(name) for p in distinct_primitives([self]) if name in p.own_regions]
+        return parts[0] if len(parts) == 1 else Combination("|", parts)
+
     @cached_property
     def witnesses(self) -> Array:
         """Some points inside; perhaps none."""
@@ -193,6 +204,12 @@ class Solid(Domain):
     def scaled(self, factor: float) -> Solid:
         """A copy scaled about the origin."""
         return self.mapped(as_length(factor, "The scale factor"), np.zeros(3))
+
+    def rotated(self, angle: float, axis: Sequence[float] = (0, 0, 1)) -> Solid:
+        """A copy turned by `angle` radians about `axis` through the origin, by the right hand."""
+        from pdesolve.geometry.solid.rotation import rotation_matrix
+
+        return self.turned(rotation_matrix(angle, axis))
 
     def plot(self) -> Figure:
         """A picture of the surface, coloured by boundary name."""

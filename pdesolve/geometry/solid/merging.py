@@ -8,7 +8,6 @@ from pdesolve.geometry.solid.outlines import borders, simplified
 from pdesolve.geometry.solid.sheets import (
     PLANE,
     QUADRATIC,
-    QUADRATIC_TERMS,
     flipped,
     level,
     new_sheets,
@@ -31,6 +30,7 @@ def _monomials(places: Array) -> Array:
     return np.stack([np.ones_like(s), s, s * s, t, s * t, t * t], axis=-1)
 
 
+_POWERS = [0, 0, 0, 1, 1, 2], [0, 1, 2, 0, 1, 0]  # Of t and of s.
 _TO_PATCH = np.linalg.inv(_monomials(_NODES))
 
 
@@ -127,11 +127,12 @@ def _faces(
             break
         gaps[warped[faces[first]] & (gaps >= stricter) & ~adopted] = 1
     planes[abs(planes) < 1e-14] = 0
-    sheets = new_sheets(PLANE, planes, anchor=anchors)
+    sheets = new_sheets(PLANE, planes, 1 if flat.all() else 3, anchor=anchors)
     sheets["name"][faces] = tags[:, 0]
     if not flat.all():
         sheets["kind"][faces[~flat]] = QUADRATIC
-        sheets["patch"][faces[~flat, None], QUADRATIC_TERMS] = _TO_PATCH @ nodes[~flat]
+        patches = _TO_PATCH @ (nodes - anchors[faces, None])[~flat]
+        sheets["patch"][faces[~flat, None], *_POWERS] = patches
         both = pairs[:, ~flat[first] & ~flat[second]]
         middles = nodes[:, 3:].reshape(-1, 3)[both[0]]
         smooth = dot(*(level(sheets, faces[sides // 3], middles)[1] for sides in both)) > _SMOOTH

@@ -6,16 +6,22 @@ from typing import Any
 import numpy as np
 
 from pdesolve.geometry.domain import Domain, restore
+from pdesolve.geometry.solid.brep import Brep
 from pdesolve.geometry.solid.domain import DEEPEST, Combination, Primitive, Solid
 from pdesolve.geometry.solid.extrusion import Extrusion
 from pdesolve.geometry.solid.facets import Facets
+from pdesolve.geometry.solid.revolution import Revolution
+from pdesolve.geometry.solid.rotation import Rotated
 from pdesolve.geometry.solid.shapes import Ball, Box, Cylinder
 
-_SHAPES = {shape.__name__: shape for shape in (Box, Ball, Cylinder, Extrusion, Facets)}
+_SHAPES = {
+    shape.__name__: shape
+    for shape in (Box, Ball, Cylinder, Extrusion, Facets, Revolution, Rotated, Brep)
+}
 
 
 def to_record(solid: Solid) -> dict[str, Any]:
-    """Primitive n keeps its arguments under "n.argument", and a planar one under "n.domain.key"."""
+    """Primitive n keeps its arguments under "n.argument", and a domain under "n.domain.key"."""
     record: dict[str, Any] = {"kind": "solid", "shapes": []}
     numbers: dict[int, int] = {}
 
@@ -61,7 +67,9 @@ def from_record(record: Mapping[str, Any]) -> Solid:
 def _primitive(kind: str, arguments: dict[str, Any]) -> Solid:
     nested = [key for key in arguments if key.startswith("domain.")]
     if section := {key.removeprefix("domain."): arguments.pop(key) for key in nested}:
-        if section["kind"] != "planar":
-            raise ValueError("the section of an extrusion is not planar")
+        if section["kind"] != ("solid" if kind == "Rotated" else "planar"):
+            raise ValueError(f"a shape of kind {kind} is made from the wrong kind of domain")
+        if any(key.count(".") > 2 * DEEPEST for key in section):
+            raise ValueError("its rotations nest too deeply")
         arguments["domain"] = restore(section)
     return _SHAPES[kind](**arguments)

@@ -101,6 +101,9 @@ class Ball(Shape):
     def mapped(self, factor: float, offset: Array) -> Ball:
         return Ball(tuple(factor * self._center + offset), factor * self._radius, self.name)
 
+    def turned(self, matrix: Array) -> Ball:
+        return Ball(tuple(matrix @ self._center), self._radius, self.name)
+
     def shell(self, frame: Frame) -> Shell:
         center = (self._center - frame.origin) / frame.scale
         return templates.unit_ball().moved(self._radius / frame.scale, center)
@@ -134,6 +137,11 @@ class Cylinder(Shape):
     def mapped(self, factor: float, offset: Array) -> Cylinder:
         start, end = factor * self._ends + offset
         return Cylinder(start, end, factor * self._radius, self.name)
+
+    def turned(self, matrix: Array) -> Cylinder:
+        start, end = self._ends @ matrix.T
+        end = np.where(abs(end - start) < 1e-14 * self._length, start, end)
+        return Cylinder(start, end, self._radius, self.name)
 
     def shell(self, frame: Frame) -> Shell:
         start, end = (self._ends - frame.origin) / frame.scale

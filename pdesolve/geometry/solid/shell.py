@@ -11,11 +11,16 @@ import numpy as np
 from pdesolve.arrays import Array
 from pdesolve.geometry.interface import Frame
 from pdesolve.geometry.solid import arcs
-from pdesolve.geometry.solid.sheets import PLANE, flipped, level, moved, stacked
+from pdesolve.geometry.solid.sheets import PLANE, flipped, level, moved, stacked, turned
 from pdesolve.geometry.solid.vectors import TOLERANCE, cross, dot, extents, linked, norm, sums
+
+_DEEPEST = 16
 
 Constraints = Callable[[Array, Array], tuple[Array, Array]]
 """From indices and points (m, 3): signed distances (m, k) from k surfaces, and their normals."""
+
+Guess = Callable[[Array, Array, Array], Array]
+"""From indices and the ends of curves: points near their middles."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,6 +131,11 @@ class Shell:
         points, sheets = factor * self.points + offset, moved(self.sheets, factor, offset)
         return Shell(points, self.ends, self.sides, curves, sheets)
 
+    def turned(self, matrix: Array) -> Shell:
+        """The image under a rotation. It has lost the invariants, until `in_octants` is applied."""
+        points, curves = self.points @ matrix.T, self.curves @ matrix.T
+        return Shell(points, self.ends, self.sides, curves, turned(self.sheets, matrix))
+
     def tagged(self, **fields: Array | int) -> Shell:
         """With new values for some fields of the sheets."""
         sheets = self.sheets.copy()
@@ -185,21 +195,24 @@ class Shell:
         distinct = np.diff(parameters + 4 * edges, prepend=-4) > 1e-7
         return self.divided(edges[distinct], parameters[distinct])
 
-    def traced(self, edges: Array, constraints: Constraints) -> Shell:
+    def traced(self, edges: Array, constraints: Constraints, guess: Guess | None = None) -> Shell:
         """With straight edges bent onto the curves where surfaces meet, and divided as needed.
 
-        `constraints` is given indices into `edges`.
+        `constraints` and `guess` are given indices into `edges`.
         """
         shell, owners, done = self, np.arange(len(edges)), []
-        for depth in range(7):
+        for depth in range(_DEEPEST + 1):
             starts, stops = shell.points[shell.ends[edges].T]
-            values = _trace(starts, stops, owners, constraints)
+            middles = (starts + stops) / 2 if guess is None else guess(owners, starts, stops)
+            values = _trace(starts, middles, stops, owners, constraints)
             curves = shell.curves.copy()
             curves[edges] = arcs.through(values)
             shell = replace(shell, curves=curves)
             # Tiny curves come from surfaces that nearly touch, which magnifies rounding errors.
             noise = 3e-12 + 1e-15 / (norm(stops - starts) + 1e-15)
-            rough = (arcs.tails(values) > noise) & (depth < 6)
+            rough = (arcs.tails(values) > noise) & (depth < _DEEPEST)
+            if depth >= 6:  # Only a sharp bend, as beside a saddle or a tip, is worth following.
+                rough &= np.bincount(owners, rough)[owners] <= 2
             done.append(edges[~rough])
             if not rough.any():
                 break
@@ -210,13 +223,15 @@ class Shell:
         return shell.monotone(np.concatenate(done))
 
 
-def _trace(starts: Array, stops: Array, owners: Array, constraints: Constraints) -> Array:
+def _trace(
+    starts: Array, middles: Array, stops: Array, owners: Array, constraints: Constraints
+) -> Array:
     """Values at `arcs.NODES` of the curves between these ends."""
     # Ends may miss their surfaces by a tolerance. Following them keeps the curves smooth.
     misses = constraints(np.tile(owners, 2), np.vstack([starts, stops]))[0]
     first, last = misses.reshape(2, len(owners), 1, -1)
     targets = first + (last - first) * (arcs.NODES[:, None] + 1) / 2
-    middles = _settle((starts + stops) / 2, owners, constraints, targets[:, arcs.TERMS // 2])
+    middles = _settle(middles, owners, constraints, targets[:, arcs.TERMS // 2])
     guesses = arcs.circular(starts, middles, stops).reshape(-1, 3)
     rows = np.repeat(owners, arcs.TERMS)
     values = _settle(guesses, rows, constraints, targets.reshape(len(rows), -1))

@@ -132,8 +132,9 @@ def side(shell: Shell, points: Array, slack: float) -> Array:
     """1 inside a closed shell, -1 outside, and 0 within `slack` of it."""
     lower, upper = shell.bounds
     # A quadratic face can fold over, unseen by vertical lines. Its own side decides near it.
-    bulges = shell.sheets["patch"][:, [2, -2, -1]][shell.sheets["kind"] == QUADRATIC]
-    reach = max(slack, norm(bulges).sum(axis=1).max(initial=0) / 4)
+    facets, reach = shell.sheets["patch"][shell.sheets["kind"] == QUADRATIC], slack
+    if len(facets):
+        reach = max(slack, norm(facets[:, [0, 1, 2], [2, 1, 0]]).sum(axis=1).max() / 4)
     sides = np.full(len(points), -1, np.int8)
     within = np.flatnonzero(((lower - reach <= points) & (points <= upper + reach)).all(axis=1))
     for start in range(0, len(within), _BATCH):

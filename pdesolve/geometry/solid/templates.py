@@ -9,7 +9,8 @@ from pdesolve.arrays import Array
 from pdesolve.geometry.solid import arcs
 from pdesolve.geometry.solid.sheets import PLANE, ROUND, WALL, new_sheets, stacked
 from pdesolve.geometry.solid.shell import Shell
-from pdesolve.geometry.solid.vectors import AXES, across, cross, unit
+from pdesolve.geometry.solid.triangulation import turning
+from pdesolve.geometry.solid.vectors import AXES, across, cross, norm, unit
 
 CUBE_CORNERS = np.array(list(product((False, True), repeat=3)))
 _CUBE_SIDES = ((0, 1, 3, 2), (4, 6, 7, 5), (0, 4, 5, 1), (2, 3, 7, 6), (0, 2, 6, 4), (1, 5, 7, 3))
@@ -65,8 +66,10 @@ def prism(points: Array, ends: Array, curves: Array, rise: Array) -> Shell:
     starts, stops = points[ends.T]
     sheets = new_sheets(PLANE, unit(cross(stops - starts, axis)), anchor=starts)
     sheets["kind"][curves[:, 2:].any(axis=(1, 2))] = WALL
-    sheets["patch"][:, : arcs.TERMS] = (curves + raised) / 2
-    sheets["patch"][:, arcs.TERMS] = rise / 2
+    walled, (first, second) = sheets["kind"] == WALL, across(axis)
+    sheets["axis"][walled], sheets["across"][walled] = axis, first
+    sheets["anchor"][walled] = curves[walled, 0]
+    sheets["patch"][walled, 0, 1:, :2] = curves[walled, 1:] @ np.array([first, second]).T
     lids = new_sheets(
         PLANE, np.array([-axis, axis]), anchor=np.array([points[0], points[0] + rise])
     )
@@ -80,15 +83,31 @@ def prism(points: Array, ends: Array, curves: Array, rise: Array) -> Shell:
     )
 
 
+def seam_angles(first: Array, second: Array) -> Array:
+    """Those in a quarter turn, from `first` towards `second`, at which cylinders are divided.
+
+    Seams run wherever a component of the normal changes sign, and at right angles to those.
+    """
+    tilted = np.hypot(first, second) > 1e-9
+    angles = np.sort((np.arctan2(second, first)[tilted] + 1e-9) % (np.pi / 2)) - 1e-9
+    return angles[np.diff(angles, prepend=-1) > 1e-9]
+
+
+def sector_count(profiles: Array) -> int:
+    """Faces in a quarter turn, for surfaces of revolution with these profiles (radius, height).
+
+    The chords of a face then stay nearer to it than to the far side of the ring's tube.
+    """
+    radii = 2 * norm(profiles[:, 1]) / (turning(profiles) + 1e-9)
+    slenderness = (abs(profiles[:, 0, 0]) / radii).max(initial=0)
+    return int(np.clip(np.ceil(np.pi / 2 * np.sqrt(slenderness / 3.5)), 1, 32))
+
+
 def cylinder(start: Array, end: Array, radius: float) -> Shell:
     """Its bottom, top and side have the names 0, 1 and 2."""
     axis = unit(end - start)
     first, second = across(axis)
-    # Seams run wherever a component of the normal changes sign, and at right angles to those.
-    tilted = np.hypot(first, second) > 1e-9
-    angles = np.sort((np.arctan2(second, first)[tilted] + 1e-9) % (np.pi / 2)) - 1e-9
-    angles = angles[np.diff(angles, prepend=-1) > 1e-9]
-    angles = (angles + np.pi / 2 * np.arange(4)[:, None]).ravel()
+    angles = (seam_angles(first, second) + np.pi / 2 * np.arange(4)[:, None]).ravel()
     turns = angles[:, None] + np.diff(angles, append=angles[0] + 2 * np.pi)[:, None] * (
         arcs.NODES / 2 + 0.5
     )

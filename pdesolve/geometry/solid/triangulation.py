@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 from pdesolve.arrays import Array, ranges
 from pdesolve.errors import InputError
 from pdesolve.geometry.solid import arcs
-from pdesolve.geometry.solid.sheets import PLANE, QUADRATIC, ROUND, level, lifted
+from pdesolve.geometry.solid.sheets import PATCH, PLANE, ROUND, TURNED, WALL, level, lifted
 from pdesolve.geometry.solid.shell import Shell, merged
 from pdesolve.geometry.solid.vectors import across, clusters, dot, extents, joined, norm, unit
 
@@ -50,12 +50,20 @@ def turning(curves: Array) -> Array:
 
 def curvature_radii(shell: Shell) -> Array:
     """About the least radius of curvature of each face."""
-    sheets, patches = shell.sheets, shell.sheets["patch"]
-    speeds = np.minimum(norm(patches[:, 1]), norm(patches[:, arcs.TERMS]))
-    speeds = np.where(sheets["kind"] == QUADRATIC, speeds, norm(patches[:, 1]))
-    bends = norm(patches[:, 2:-3]).sum(axis=1) + norm(patches[:, -2:]).max(axis=1)
-    radii = np.where(sheets["kind"] == ROUND, sheets["radius"], speeds**2 / (2 * bends + 1e-100))
-    return np.where(sheets["kind"] == PLANE, np.inf, radii)
+    sheets, kinds = shell.sheets, shell.sheets["kind"]
+    radii = np.where(kinds == ROUND, sheets["radius"], np.inf)
+    rows = np.flatnonzero(kinds > ROUND)
+    terms, kinds = norm(sheets["patch"][rows]), kinds[rows]
+    found = terms[:, 0, 1] ** 2 / (2 * terms[:, 0, 2:].sum(axis=1) + 1e-100)
+    if terms.shape[1] > 1:
+        along_t = terms[:, 1, 0] ** 2 / (2 * terms[:, 2:, 0].sum(axis=1) + 1e-100)
+        twists = terms[:, 0, 1] * terms[:, 1, 0] / (terms[:, 1, 1] + 1e-100)
+        found = np.where(kinds >= PATCH, np.min([found, along_t, twists], axis=0), found)
+    found = np.where(kinds == TURNED, np.minimum(found, sheets["patch"][rows, 0, 0, 0]), found)
+    # A thin fillet would need a vast number of points, if all triangles had equal sides.
+    lower, upper = shell.face_bounds
+    radii[rows] = np.maximum(found, (kinds != WALL) * norm(upper - lower)[rows] / 20)
+    return radii
 
 
 def edge_divisions(shell: Shell, angle: float, spacings: Array) -> tuple[Array, Array]:

@@ -37,6 +37,15 @@ def unit(vectors: Array) -> Array:
     return vectors / (norm(vectors)[..., None] + 1e-300)
 
 
+def ratio(top: Array, bottom: Array) -> Array:
+    """The quotient, or zero where there is none, as for a line parallel to its surface."""
+    return top * bottom / (bottom * bottom + 1e-100)
+
+
+def off_axis(vectors: Array, axes: Array) -> Array:
+    return vectors - axes * dot(vectors, axes)[:, None]
+
+
 def across(direction: Array) -> tuple[Array, Array]:
     """Unit vectors with first × second = `direction`."""
     first = unit(cross(AXES[abs(direction).argmin(axis=-1)], direction))

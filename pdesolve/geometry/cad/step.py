@@ -1,0 +1,114 @@
+"""STEP files. Open CASCADE reads them in a process of its own, as it prints and may crash."""
+
+import os
+import pickle
+import re
+import subprocess
+import sys
+import tempfile
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from pdesolve.errors import InputError
+from pdesolve.geometry.solid.brep import Brep
+from pdesolve.geometry.solid.domain import Solid
+from pdesolve.geometry.solid.integrals import Tiles
+from pdesolve.geometry.solid.vectors import dot
+
+_MILLIMETRES = {"m": 1e3, "cm": 10.0, "mm": 1.0, "um": 1e-3, "in": 25.4, "ft": 304.8}
+_INSTALL = 'pip install "pdesolve-lsq[cad]"'
+_TEXT = re.compile(rb"'[^']*'|/\*.*?\*/", re.DOTALL)
+
+
+def read_step(path: Path, unit: str | None) -> Solid:
+    """The bodies of a STEP file, in `unit` or else in the file's own."""
+    if unit is not None and unit not in _MILLIMETRES:
+        raise InputError(f"The unit is one of {', '.join(_MILLIMETRES)}; got {unit!r}.")
+    if find_spec("OCP") is None:
+        raise InputError(f"Reading STEP needs Open CASCADE: {_INSTALL}.")
+    text = _checked(path.read_bytes())
+    with tempfile.TemporaryDirectory() as folder:
+        source, target = Path(folder, "model.step"), Path(folder, "tables")
+        source.write_bytes(text)
+        command = [
+            sys.executable,
+            "-m",
+            __name__,
+            source,
+            target,
+            str(_MILLIMETRES.get(unit or "", 0)),
+        ]
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        run = subprocess.run(command, capture_output=True, env=environment, check=False)
+        if run.returncode:
+            reason = [
+                f"exit code {run.returncode}",
+                *run.stderr.decode(errors="replace").splitlines(),
+            ]
+            raise InputError(
+                f"Open CASCADE failed on it ({reason[-1]}). Heal the model in CAD, and export it "
+                "again."
+            )
+        result = pickle.loads(target.read_bytes())
+    if isinstance(result, str):
+        raise InputError(result)
+    return _solid(*result)
+
+
+def _checked(text: bytes) -> bytes:
+    """The text from its first keyword on, if it is whole. Open CASCADE would skip what is lost."""
+    start = text.find(b"ISO-10303-21;", 0, 4096)
+    if start < 0:
+        raise InputError(
+            "It does not start with ISO-10303-21, so it is no STEP file. Unpack it if it is "
+            "compressed, or export it again."
+        )
+    bare = _TEXT.sub(b"", text)
+    if b"END-ISO-10303-21" not in bare:
+        lines = len(text.splitlines())
+        raise InputError(
+            f"It is cut short, or a quote is not closed: it ends at line {lines:,} without "
+            "END-ISO-10303-21. Copy or export it again."
+        )
+    bare = b"".join(bare.split())
+    defined = set(re.findall(rb"#(\d+)=", bare))
+    for match in re.finditer(rb"#(\d+)", bare):
+        if match[1] not in defined:
+            raise InputError(
+                f"It refers to entity #{match[1].decode()}, which is missing. Copy or export it "
+                "again."
+            )
+    return text[start:]
+
+
+def _solid(arguments: dict[str, Any], volume: float) -> Solid:
+    """The solid, checked against the volume that Open CASCADE found."""
+    solid = Brep(**arguments)
+    frame, (shell,), *_ = solid.whole
+    points, weights, normals = Tiles(shell).samples(5)
+    found = float((weights * dot(points, normals)).sum()) / 3
+    if not abs(found - volume / frame.scale**3) < 1e-3 * found + 1e-5 * weights.sum():
+        raise InputError(
+            f"Its faces could not be followed: they enclose {found * frame.scale**3:.6g} instead "
+            f"of {volume:.6g}. Simplify its freeform faces in CAD, or export it as a mesh."
+        )
+    return solid
+
+
+def _convert(source: str, target: str, millimetres: str) -> None:
+    """The work of the other process."""
+    result: object
+    try:
+        from pdesolve.geometry.cad.step_bodies import Model
+
+        result = Model(Path(source), float(millimetres)).arguments()
+    except InputError as error:
+        result = str(error)
+    except ImportError as error:
+        result = f"Reading STEP needs Open CASCADE 8 ({error}): {_INSTALL} --upgrade."
+    Path(target).write_bytes(pickle.dumps(result))
+
+
+if __name__ == "__main__":
+    _convert(*sys.argv[1:])

@@ -1,0 +1,240 @@
+"""Dividing curved faces along their silhouettes, so that the normals of each stay in one octant.
+
+A new edge lies on its surface to rounding error, but need only be near the silhouette: missing it
+by δ leaves a fold that is about δ² deep.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from pdesolve.arrays import Array
+from pdesolve.geometry.solid import arcs
+from pdesolve.geometry.solid.sheets import PLANE, QUADRATIC, TURNED, level, stacked
+from pdesolve.geometry.solid.shell import Shell
+from pdesolve.geometry.solid.vectors import AXES, cross, dot, extents, norm, off_axis, unit
+
+_SAMPLES = np.sin(np.linspace(-np.pi / 2, np.pi / 2, 25)) * (1 - 1e-7)  # A tip has no normal.
+_REACHES = np.append(0, 0.8 * 2.0 ** np.arange(-7, 1))
+_BUBBLES = (1 - arcs.NODES**2)[:, None] * arcs.AT_NODES[:, :6]
+_SMOOTHING = _BUBBLES @ np.linalg.pinv(_BUBBLES)
+_DEEPEST = 9
+
+
+def in_octants(shell: Shell, roughness: float = 0.0) -> Shell:
+    """The shell with its invariants, from one whose faces turn by at most about a right angle."""
+    if len(_curved_halves(shell)):
+        snap = max(2e-6, 0.3 * roughness**0.5)
+        for view in AXES:
+            # Both silhouettes of a cone run to its tip. The meridian between them tells them apart.
+            for axis in np.unique(shell.sheets["axis"][_pointed(shell)], axis=0):
+                chosen = _pointed(shell) & (shell.sheets["axis"] == axis).all(axis=1)
+                shell = _scored(shell, cross(axis, view), snap, chosen)
+            shell = _scored(shell, view, snap)
+        rows = _curved_halves(shell)
+        normals = _normals(shell, rows.repeat(len(_SAMPLES)), np.tile(_SAMPLES, len(rows)))
+        faces = shell.halves[1][rows]
+        lower, upper = extents(faces.repeat(len(_SAMPLES)), normals, len(shell.sheets))
+        middles = shell.normals.copy()
+        middles[faces] = unit(lower[faces] + upper[faces])
+        shell = shell.tagged(normal=middles)
+    return shell.monotone()
+
+
+def _curved_halves(shell: Shell) -> Array:
+    kinds = shell.sheets["kind"][shell.halves[1]]
+    return np.flatnonzero((kinds != PLANE) & (kinds != QUADRATIC))
+
+
+def _pointed(shell: Shell) -> Array:
+    """Which faces come to a conical tip."""
+    _, faces, tails, _ = shell.halves
+    sheets = shell.sheets
+    rows = np.flatnonzero(sheets["kind"][faces] == TURNED)
+    faces, points, axes = faces[rows], shell.points[tails[rows]], sheets["axis"][faces[rows]]
+    on_axis = norm(off_axis(points - sheets["anchor"][faces], axes)) < 1e-7
+    slanted = norm(cross(level(sheets, faces, points)[1], axes)) > 1e-6
+    return np.bincount(faces, on_axis & slanted, len(sheets)) > 0
+
+
+def _normals(shell: Shell, rows: Array, parameters: Array, insets: Array | None = None) -> Array:
+    """The normals of faces along some of `shell.halves`, or `insets` to the left of them."""
+    numbers, faces = (column[rows] for column in shell.halves[:2])
+    curves = shell.curves[numbers % len(shell.ends)]
+    points = arcs.evaluate(curves, parameters)
+    normals = level(shell.sheets, faces, points)[1]
+    if insets is None or not insets.any():
+        return normals
+    inward = unit(cross(normals, arcs.evaluate(arcs.derivative(curves), parameters)))
+    insets = np.where(numbers < len(shell.ends), insets, -insets)
+    return level(shell.sheets, faces, points + insets[:, None] * inward)[1]
+
+
+def _sampled(shell: Shell, rows: Array, view: Array, snap: float) -> tuple[Array, Array]:
+    """A component of the normal along half-edges, or just beside those on the silhouette."""
+
+    def values(rows: Array, insets: Array) -> Array:
+        places, count = np.tile(_SAMPLES, len(rows)), len(_SAMPLES)
+        normals = _normals(shell, rows.repeat(count), places, insets.repeat(count))
+        return (normals @ view).reshape(-1, count)
+
+    table = values(rows, np.zeros(len(rows)))
+    lower, upper = shell.face_bounds
+    lying = abs(table).max(axis=1) <= snap
+    insets = lying * 100 * snap * norm(upper - lower)[shell.halves[1][rows]]
+    table[lying] = values(rows[lying], insets[lying])
+    return table, insets
+
+
+def _bisected(function: Callable[[Array], Array], low: Array, high: Array, count: int) -> Array:
+    """A root between each pair of limits."""
+    below, above = function(low), function(high)
+    for _ in range(count):
+        middle = (low + high) / 2
+        values = function(middle)
+        same = (values > 0) == (below > 0)
+        low, below = np.where(same, middle, low), np.where(same, values, below)
+        high, above = np.where(same, high, middle), np.where(same, above, values)
+    return low + (high - low) * abs(below) / (abs(below) + abs(above) + 1e-300)
+
+
+def _scored(shell: Shell, view: Array, snap: float, chosen: Array | bool = True) -> Shell:
+    """With each chosen face on which normal · view changes sign made into two."""
+    rows, size = _curved_halves(shell), len(shell.sheets)
+    faces = shell.halves[1][rows]
+    table = _normals(shell, rows.repeat(len(_SAMPLES)), np.tile(_SAMPLES, len(rows))) @ view
+    lowest, highest = extents(faces.repeat(len(_SAMPLES)), table, size)
+    crossed = chosen & (lowest < -snap) & (highest > snap)
+    if not crossed.any():
+        return shell
+    shell = _divided_at_changes(shell, rows[crossed[faces]], view, snap)
+    rows = np.flatnonzero(crossed[shell.halves[1]])
+    numbers, faces, tails, heads = (column[rows] for column in shell.halves)
+    negative = _sampled(shell, rows, view, snap)[0].sum(axis=1) < 0
+    crossed &= (np.bincount(faces, negative, size) > 0) & (np.bincount(faces, ~negative, size) > 0)
+    twins = np.where(crossed, size + np.cumsum(crossed) - 1, np.arange(size))
+    sides = shell.sides.T.flatten()
+    sides[numbers] = np.where(negative, faces, twins[faces])
+    fresh = []
+    for face in np.flatnonzero(crossed):
+        own = negative & (faces == face)
+        starts, stops = loose_ends(tails[own], heads[own])
+        stops = stops[_pairing(shell, face, view, starts, stops)]
+        fresh += [(start, stop, face, twins[face]) for start, stop in zip(starts, stops)]
+    table = np.array(fresh, int).reshape(-1, 4)
+    result = Shell(
+        shell.points,
+        np.vstack([shell.ends, table[:, :2]]),
+        np.vstack([sides.reshape(2, -1).T, table[:, 2:]]),
+        np.concatenate([shell.curves, arcs.segments(*shell.points[table[:, :2].T])]),
+        stacked(shell.sheets, shell.sheets[crossed]),
+    )
+    return _followed(result, len(shell.ends) + np.arange(len(table)), view, snap)
+
+
+def loose_ends(tails: Array, heads: Array) -> tuple[Array, Array]:
+    """The vertices from which, and those to which, new edges must run to close some half-edges."""
+    vertices, numbers = np.unique(np.append(tails, heads), return_inverse=True)
+    excess = np.bincount(numbers, np.repeat([-1, 1], len(tails))).astype(int)
+    return vertices.repeat(np.maximum(excess, 0)), vertices.repeat(np.maximum(-excess, 0))
+
+
+def _divided_at_changes(shell: Shell, rows: Array, view: Array, snap: float) -> Shell:
+    table, insets = _sampled(shell, rows, view, snap)
+    lines, steps = np.nonzero(abs(table) > snap)
+    changes = np.flatnonzero((np.diff(lines) == 0) & np.diff(table[lines, steps] > 0))
+    if not len(changes):
+        return shell
+    rows, insets = rows[lines[changes]], insets[lines[changes]]
+    limits = _SAMPLES[steps[changes]], _SAMPLES[steps[changes + 1]]
+    places = _bisected(lambda at: _normals(shell, rows, at, insets) @ view, *limits, 20)
+    edges = shell.halves[0][rows] % len(shell.ends)
+    order = np.lexsort((places, edges))
+    order = order[np.diff((places + 4 * edges)[order], prepend=-4) > snap]
+    return shell.divided(edges[order], places[order])
+
+
+def _pairing(shell: Shell, face: int, view: Array, starts: Array, stops: Array) -> Array:
+    """The order of the stops in which they point at their starts, along the silhouette."""
+    count = len(starts)
+    if count < 2:
+        return np.arange(count)
+    points = shell.points[np.append(starts, stops)]
+    step = 1e-5 * np.ptp(points, axis=0).max()
+    probes = (points[:, None] + step * np.eye(4, 3, -1)).reshape(-1, 3)
+    normals = level(shell.sheets, np.full(len(probes), face), probes)[1].reshape(-1, 4, 3)
+    tangents = unit(cross(normals[:, 0], (normals[:, 1:] - normals[:, :1]) @ view))
+    chords = points[count:] - points[:count, None]
+    agreement = dot(unit(chords), tangents[:count, None] + tangents[count:])
+    return linear_sum_assignment(norm(chords) * (2.1 - agreement))[1]
+
+
+def _offsets(shell: Shell, faces: Array, view: Array, points: Array, sideways: Array) -> Array:
+    """The multiples of `sideways`, which point left, that take points onto the silhouette."""
+
+    def values(multiples: Array) -> Array:
+        probes = points[:, None] + multiples.reshape(len(points), -1, 1) * sideways[:, None]
+        normals = level(shell.sheets, faces.repeat(probes.shape[1]), probes.reshape(-1, 3))[1]
+        return (normals @ view).reshape(multiples.shape)
+
+    signs = np.where(values(np.zeros(len(points))) > 0, 1, -1)
+    passed = values(signs[:, None] * _REACHES) * signs[:, None] <= 0
+    first = passed.argmax(axis=1)  # Zero if there is no silhouette in reach.
+    low, high = signs * _REACHES[[np.maximum(first - 1, 0), first]]
+    return _bisected(values, low, high, 10)
+
+
+def _followed(shell: Shell, edges: Array, view: Array, snap: float) -> Shell:
+    """With straight edges bent along the silhouette on their left faces, and divided as needed."""
+    for depth in range(_DEEPEST + 1):
+        if not len(edges):
+            break
+        values, middles, good = _fitted(shell, edges, view, snap)
+        curves = shell.curves.copy()
+        curves[edges] = arcs.through(values)
+        shell = replace(shell, curves=curves)
+        if depth < _DEEPEST:
+            edges, count, size = edges[~good], len(shell.ends), len(shell.points)
+            shell = shell.divided(edges, np.zeros(len(edges)))
+            shell.points[size:] = middles[~good]
+            edges = np.append(edges, np.arange(count, len(shell.ends)))
+    return shell
+
+
+def _fitted(shell: Shell, edges: Array, view: Array, snap: float) -> tuple[Array, Array, Array]:
+    """Values at `arcs.NODES` of curves near the silhouette, its middles, and which will do."""
+    faces, (starts, stops) = shell.sides[edges, 0], shell.points[shell.ends[edges].T]
+    owners = faces.repeat(arcs.TERMS)
+    first, last = (level(shell.sheets, faces, ends)[0][:, None] for ends in (starts, stops))
+    misses = first + (last - first) * (arcs.NODES + 1) / 2
+
+    def landed(points: Array) -> tuple[Array, Array]:
+        heights, normals = level(shell.sheets, owners, points.reshape(-1, 3))
+        normals = normals.reshape(points.shape)
+        points = points - (heights.reshape(misses.shape) - misses)[..., None] * normals
+        points[:, 0], points[:, -1] = starts, stops
+        return points, normals
+
+    def strays(normals: Array) -> Array:
+        return np.asarray(abs(normals[:, 1:-1] @ view).max(axis=1) > 2 * snap)
+
+    middle = arcs.TERMS // 2
+    chords = arcs.AT_NODES @ arcs.segments(starts, stops)
+    normals = landed(chords)[1]
+    sideways = cross(normals[:, middle], stops - starts)
+    shifts = _offsets(shell, faces, view, chords[:, middle], sideways) * strays(normals)
+    middles = landed(chords + (shifts[:, None] * sideways)[:, None])[0][:, middle]
+    guesses = arcs.circular(starts, middles, stops)
+    values, normals = landed(guesses)
+    if (off := strays(normals)).any():
+        places, steps = guesses[off].reshape(-1, 3), sideways[off].repeat(arcs.TERMS, axis=0)
+        shifts = _offsets(shell, faces[off].repeat(arcs.TERMS), view, places, steps)
+        guesses[off] += (shifts.reshape(-1, arcs.TERMS) @ _SMOOTHING)[..., None] * sideways[
+            off, None
+        ]
+        values, normals = landed(guesses)
+    # Where the normal hardly turns, or is not defined, the silhouette is no sharper than this.
+    near = ~strays(normals) | (norm(stops - starts) < 100 * snap)
+    return values, middles, (near & (arcs.tails(values) < 3e-12)) | (np.bincount(faces)[faces] > 16)
