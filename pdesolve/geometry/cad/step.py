@@ -11,34 +11,26 @@ from pathlib import Path
 from typing import Any
 
 from pdesolve.errors import InputError
+from pdesolve.geometry.cad.units import UNITS
 from pdesolve.geometry.solid.brep import Brep
 from pdesolve.geometry.solid.domain import Solid
 from pdesolve.geometry.solid.integrals import Tiles
 from pdesolve.geometry.solid.vectors import dot
 
-_MILLIMETRES = {"m": 1e3, "cm": 10.0, "mm": 1.0, "um": 1e-3, "in": 25.4, "ft": 304.8}
 _INSTALL = 'pip install "pdesolve-lsq[cad]"'
 _TEXT = re.compile(rb"'[^']*'|/\*.*?\*/", re.DOTALL)
 
 
 def read_step(path: Path, unit: str | None) -> Solid:
     """The bodies of a STEP file, in `unit` or else in the file's own."""
-    if unit is not None and unit not in _MILLIMETRES:
-        raise InputError(f"The unit is one of {', '.join(_MILLIMETRES)}; got {unit!r}.")
     if find_spec("OCP") is None:
         raise InputError(f"Reading STEP needs Open CASCADE: {_INSTALL}.")
     text = _checked(path.read_bytes())
     with tempfile.TemporaryDirectory() as folder:
         source, target = Path(folder, "model.step"), Path(folder, "tables")
         source.write_bytes(text)
-        command = [
-            sys.executable,
-            "-m",
-            __name__,
-            source,
-            target,
-            str(_MILLIMETRES.get(unit or "", 0)),
-        ]
+        millimetres = 1000 * UNITS[unit] if unit else 0
+        command = [sys.executable, "-m", __name__, *map(str, (source, target, millimetres))]
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
         run = subprocess.run(command, capture_output=True, env=environment, check=False)
         if run.returncode:

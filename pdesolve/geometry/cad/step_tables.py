@@ -209,7 +209,7 @@ class Tables:
 
     def arrays(self, tags: Array) -> dict[str, Array]:
         """For a `Brep`, given each face's name, and the bodies behind and before it."""
-        uses, tiles, owners = [], [], []
+        uses, tiles, owners = [], list[Array](), []
         for face, chart in enumerate(self._charts):
             rows = self._tiled(face)
             present, numbers = np.unique(rows[:, :2], axis=0, return_inverse=True)

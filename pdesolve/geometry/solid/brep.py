@@ -86,15 +86,18 @@ class Brep(Primitive):
     def __repr__(self) -> str:
         return f"<CAD solid of {len(set(self._tags[:, 1].tolist())):,} faces>"
 
+    def _changed(self, **changes: Any) -> Brep:
+        return Brep(**self.arguments() | changes)
+
     def mapped(self, factor: float, offset: Array) -> Brep:
         origin, scale = factor * self._frame.origin + offset, factor * self._frame.scale
-        return Brep(**self.arguments() | {"origin": origin, "scale": scale})
+        return self._changed(origin=origin, scale=scale)
 
     def region(self, name: str) -> Brep:
         held = np.array([name in each for each in self._regions] + [False])
         tags = self._tags.copy()
         tags[:, 3:] = np.where(held[tags[:, 3:]], tags[:, 3:], -1)
-        return Brep(**self.arguments() | {"tags": tags})
+        return self._changed(tags=tags)
 
     def _shells(self, names: Sequence[str]) -> tuple[list[Shell], list[tuple[bool, ...]]]:
         held = [tuple(name in each for name in names) for each in self._regions]

@@ -118,7 +118,7 @@ def _scored(shell: Shell, view: Array, snap: float, chosen: Array | bool = True)
     sides = shell.sides.T.flatten()
     sides[numbers] = np.where(negative, faces, twins[faces])
     fresh = []
-    for face in np.flatnonzero(crossed):
+    for face in np.flatnonzero(crossed).tolist():
         own = negative & (faces == face)
         starts, stops = loose_ends(tails[own], heads[own])
         stops = stops[_pairing(shell, face, view, starts, stops)]

@@ -58,11 +58,11 @@ class Revolution(Shape):
         super().__init__(lower, upper, name, ())
         self._check_size(float(min(outer - inner, top - bottom)))
         self._frame = frame_around(lower.tolist(), upper.tolist())
-        faces = [face for cell in domain.partition().cells for face in cell.boundary]
+        faces = [face for cell in self._domain.partition().cells for face in cell.boundary]
         self.names = list(dict.fromkeys(map(self._names_of, faces)))
         if name is None:
             self.defaults = frozenset(n for face in faces for n, owner in face.side.names if owner)
-            self.clashes = domain.ambiguous_names
+            self.clashes = self._domain.ambiguous_names
 
     def _names_of(self, face: Any) -> frozenset[str]:
         return frozenset(face.names if self.name is None else [self.name])
