@@ -24,7 +24,7 @@ _TEXT = re.compile(rb"'[^']*'|/\*.*?\*/", re.DOTALL)
 def read_step(path: Path, unit: str | None) -> Solid:
     """The bodies of a STEP file, in `unit` or else in the file's own."""
     if find_spec("OCP") is None:
-        raise InputError(f"Reading STEP needs Open CASCADE: {_INSTALL}.")
+        raise InputError(f"STEP files need an extra. Run {_INSTALL}.")
     text = _checked(path.read_bytes())
     with tempfile.TemporaryDirectory() as folder:
         source, target = Path(folder, "model.step"), Path(folder, "tables")
@@ -53,14 +53,14 @@ def _checked(text: bytes) -> bytes:
     start = text.find(b"ISO-10303-21;", 0, 4096)
     if start < 0:
         raise InputError(
-            "It does not start with ISO-10303-21, so it is no STEP file. Unpack it if it is "
+            "it does not start with ISO-10303-21, so it is no STEP file. Unpack it if it is "
             "compressed, or export it again."
         )
     bare = _TEXT.sub(b"", text)
     if b"END-ISO-10303-21" not in bare:
         lines = len(text.splitlines())
         raise InputError(
-            f"It is cut short, or a quote is not closed: it ends at line {lines:,} without "
+            f"it is cut short, or a quote is not closed: it ends at line {lines:,} without "
             "END-ISO-10303-21. Copy or export it again."
         )
     bare = b"".join(bare.split())
@@ -68,7 +68,7 @@ def _checked(text: bytes) -> bytes:
     for match in re.finditer(rb"#(\d+)", bare):
         if match[1] not in defined:
             raise InputError(
-                f"It refers to entity #{match[1].decode()}, which is missing. Copy or export it "
+                f"it refers to entity #{match[1].decode()}, which is missing. Copy or export it "
                 "again."
             )
     return text[start:]
@@ -78,11 +78,11 @@ def _solid(arguments: dict[str, Any], volume: float) -> Solid:
     """The solid, checked against the volume that Open CASCADE found."""
     solid = Brep(**arguments)
     frame, (shell,), *_ = solid.whole
-    points, weights, normals = Tiles(shell).samples(5)
+    points, weights, normals = Tiles(shell).samples(9)
     found = float((weights * dot(points, normals)).sum()) / 3
     if not abs(found - volume / frame.scale**3) < 1e-3 * found + 1e-5 * weights.sum():
         raise InputError(
-            f"Its faces could not be followed: they enclose {found * frame.scale**3:.6g} instead "
+            f"its faces could not be followed: they enclose {found * frame.scale**3:.6g} instead "
             f"of {volume:.6g}. Simplify its freeform faces in CAD, or export it as a mesh."
         )
     return solid
@@ -98,7 +98,7 @@ def _convert(source: str, target: str, millimetres: str) -> None:
     except InputError as error:
         result = str(error)
     except ImportError as error:
-        result = f"Reading STEP needs Open CASCADE 8 ({error}): {_INSTALL} --upgrade."
+        result = f"STEP files need Open CASCADE 8 ({error}). Run {_INSTALL} --upgrade."
     Path(target).write_bytes(pickle.dumps(result))
 
 

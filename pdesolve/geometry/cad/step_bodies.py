@@ -53,7 +53,7 @@ class Model:
         self._reader = STEPCAFControl_Reader()
         self._document = TDocStd_Document(TCollection_ExtendedString("XCAF"))
         if self._reader.ReadFile(str(path)) != IFSelect_RetDone:
-            raise InputError("Its syntax is not that of STEP. Export it again.")
+            raise InputError("its syntax is not that of STEP. Export it again.")
         self._check_entities()
         self._reader.Transfer(self._document)
         self._transfer = self._reader.ChangeReader().WS().TransferReader()
@@ -73,7 +73,7 @@ class Model:
             if model.IsErrorEntity(number) and kind.startswith(("StepGeom", "StepShape")):
                 reason = model.Check(number, True).CFail(1, True)
                 raise InputError(
-                    f"Its entity {model.StringLabel(entity).ToCString()} is damaged ({reason}). "
+                    f"its entity {model.StringLabel(entity).ToCString()} is damaged ({reason}). "
                     "Export it again."
                 )
 
@@ -87,7 +87,7 @@ class Model:
                 sizes |= {float(f"{units.LengthFactor():.14g}")} if units.LengthDone() else set()
         if len(sizes) > 1:
             listed = " and ".join(f"{size:g} mm" for size in sorted(sizes))
-            raise InputError(f"Its parts have different units, of {listed}. Choose one with unit=.")
+            raise InputError(f"its parts have different units, of {listed}. Choose one with unit=.")
         return sizes.pop() if sizes else 1.0
 
     def _where(self, shape: Any) -> str:
@@ -98,18 +98,18 @@ class Model:
     def _check_closed(self) -> None:
         faces = [] if self._shape.IsNull() else parts_of(self._shape, TopAbs_FACE)
         if not faces:
-            raise InputError("It holds no solid, and no exact faces. Export the bodies as solids.")
+            raise InputError("it holds no solid, and no exact faces. Export the bodies as solids.")
         analysis = ShapeAnalysis_Shell()
         analysis.CheckOrientedShells(self._shape, True)
         if analysis.HasFreeEdges():
             where = self._where(parts_of(analysis.FreeEdges(), TopAbs_EDGE)[0])
             raise InputError(
-                f"It holds a surface that is no closed solid: it is open at {where}. Sew the faces "
+                f"it holds a surface that is no closed solid: it is open at {where}. Sew the faces "
                 "into a solid in CAD, or leave that surface out."
             )
         if not self._solids:
             raise InputError(
-                f"It holds no closed solid, only faces, as at {self._where(faces[0])}. Sew them "
+                f"it holds no closed solid, only faces, as at {self._where(faces[0])}. Sew them "
                 "into a solid in CAD."
             )
 
@@ -117,13 +117,13 @@ class Model:
         if not (analyzer := BRepCheck_Analyzer(solid)).IsValid():
             faulty = [face for face in parts_of(solid, TopAbs_FACE) if not analyzer.IsValid(face)]
             raise InputError(
-                f"A body is not valid near {self._where([*faulty, solid][0])}: its outlines cross "
+                f"a body is not valid near {self._where([*faulty, solid][0])}: its outlines cross "
                 f"or do not fit their faces. {_HEAL}"
             )
         for fault in BRepAlgoAPI_Check(solid, False, True).Result():
             if fault.GetCheckStatus().name == "BOPAlgo_SelfIntersect":
                 culprit = min(fault.GetFaultyShapes1(), key=lambda shape: -shape.ShapeType().value)
-                raise InputError(f"A body intersects itself near {self._where(culprit)}. {_HEAL}")
+                raise InputError(f"a body intersects itself near {self._where(culprit)}. {_HEAL}")
 
     def _name(self, shape: Any) -> str:
         """That of the entity which a face or a solid came from, if it has one."""
@@ -161,7 +161,7 @@ class Model:
         builder.Perform()
         if builder.HasErrors() or not BRepCheck_Analyzer(builder.Shape()).IsValid():
             raise InputError(
-                "Cannot tell where its bodies touch. Imprint them on each other in CAD, or export "
+                "cannot tell where its bodies touch. Imprint them on each other in CAD, or export "
                 "them one by one."
             )
         pieces, names = ShapeMap(), dict[int, list[str]]()

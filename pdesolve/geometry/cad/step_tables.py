@@ -200,7 +200,7 @@ class Tables:
         except OpenError:
             where = self._frame.origin + self._frame.scale * self._points[halves[0].tail]
             raise InputError(
-                f"The outline of a face through {readable_point(where / self._millimetres)} is "
+                f"the outline of a face through {readable_point(where / self._millimetres)} is "
                 "not closed. Heal the model in CAD, and export it again."
             ) from None
 

@@ -120,7 +120,7 @@ class Brep(Primitive):
         counts = np.bincount(edges, np.where(right, 1, -1))
         if counts.any():
             where = self._where(self._curves[abs(counts).argmax(), 0])
-            raise InputError(f"The faces do not close up near {where}. Heal the model in CAD.")
+            raise InputError(f"the faces do not close up near {where}. Heal the model in CAD.")
         sides, edges = faces[order].reshape(2, -1).T, edges[order[: len(order) // 2]]
         sides, edges = (each[sides[:, 0] != sides[:, 1]] for each in (sides, edges))
         points, ends = _fans(self._points, self._ends[edges], sides)
@@ -135,7 +135,7 @@ class Brep(Primitive):
         if not gaps.max() < _ROUGHEST:
             where = self._where(shell.curves[gaps.argmax(), 0])
             raise InputError(
-                f"An edge near {where} strays from its faces, or they bend too sharply to be "
+                f"an edge near {where} strays from its faces, or they bend too sharply to be "
                 "followed. Heal the model in CAD, or simplify it there."
             )
         return float(gaps.max())

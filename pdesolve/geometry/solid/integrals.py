@@ -6,7 +6,7 @@ from pdesolve.arrays import Array, gauss, runs
 from pdesolve.geometry.integration import integral
 from pdesolve.geometry.interface import Integrand, Rule
 from pdesolve.geometry.solid.rules import between, on_chords
-from pdesolve.geometry.solid.sheets import PLANE, QUADRATIC
+from pdesolve.geometry.solid.sheets import PATCH, PLANE, QUADRATIC
 from pdesolve.geometry.solid.shell import Shell
 from pdesolve.geometry.solid.slices import chords, slicing_axes
 from pdesolve.geometry.solid.vectors import dot
@@ -117,6 +117,6 @@ def _over_faces(shell: Shell, integrand: Integrand) -> float:
     if flat.all():
         return total
     tiles = Tiles(shell.with_faces(np.flatnonzero(~flat)))
-    meshed = (shell.sheets["kind"] == QUADRATIC).any()
+    tol = {PATCH: 1e-9, QUADRATIC: 1e-7}.get(shell.sheets["kind"].max(), 1e-12)
     extent = shell.bounds[1] - shell.bounds[0]
-    return total + integral([tiles], extent, integrand, 1, 1e-7 if meshed else 1e-12).real
+    return total + integral([tiles], extent, integrand, 1, tol).real

@@ -45,7 +45,8 @@ class Revolution(Shape):
     ) -> None:
         if not isinstance(domain, Domain) or domain.dim != 2:
             raise InputError(f"revolve takes a planar domain, like a Polygon; got {domain!r}.")
-        self._domain: Any = domain
+        section: Any = domain
+        self._domain = section
         self._center = np.array(as_point(center, 2, "The centre"))
         self._region, self.own_regions = region, domain.region_names
         (inner, bottom), (outer, top) = domain.bounds
@@ -58,11 +59,11 @@ class Revolution(Shape):
         super().__init__(lower, upper, name, ())
         self._check_size(float(min(outer - inner, top - bottom)))
         self._frame = frame_around(lower.tolist(), upper.tolist())
-        faces = [face for cell in self._domain.partition().cells for face in cell.boundary]
+        faces = [face for cell in section.partition().cells for face in cell.boundary]
         self.names = list(dict.fromkeys(map(self._names_of, faces)))
         if name is None:
             self.defaults = frozenset(n for face in faces for n, owner in face.side.names if owner)
-            self.clashes = self._domain.ambiguous_names
+            self.clashes = section.ambiguous_names
 
     def _names_of(self, face: Any) -> frozenset[str]:
         return frozenset(face.names if self.name is None else [self.name])

@@ -53,7 +53,8 @@ def on_chords(
     spans = stops - starts
     directions = unit(cross(gather(AXES[slicing_axes(shell)], faces), spans))
     points, normals = lifted(shell.sheets, faces, starts + fractions[:, None] * spans, directions)
-    return points, normals, norm(spans) / (abs(dot(normals, directions)) + 1e-100)
+    # Within rounding of a pole, a line can miss its surface and seem to touch it.
+    return points, normals, norm(spans) / np.maximum(abs(dot(normals, directions)), 1e-6)
 
 
 def surface_rule(shell: Shell, count: int) -> tuple[Array, Array, Array, Array]:
