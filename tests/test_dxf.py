@@ -211,6 +211,16 @@ def test_sloppy_drawings(space, read, seed):
         assert -solution.integrate(dn(u), over=...) == approx(plate.measure, rel=1e-3)
 
 
+@pytest.mark.parametrize("version", ["R12", "R2000", "R2018"])
+def test_padded_lines_and_code_pages(tmp_path, version):
+    doc, path = ezdxf.new(version), tmp_path / "a.dxf"
+    doc.modelspace().add_circle((0, 0), 1, dxfattribs={"layer": "Maß Ω"})
+    doc.saveas(path)
+    path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"  \r\n"))
+    disk = ps.read_domain(path)
+    assert disk.boundary_names == ("Maß Ω",) and disk.measure == approx(PI)
+
+
 def self_holding(space):
     space.doc.blocks.new("a").add_blockref("a", (0, 0))
     space.add_blockref("a", (0, 0))
@@ -264,5 +274,7 @@ def test_damaged_files_are_refused(space, read, tmp_path, fmt):
     whole = (tmp_path / "part.DXF").read_bytes()
     for content in (b"prose", *(whole[:stop] for stop in range(0, len(whole) - 20, 997))):
         (tmp_path / "cut.dxf").write_bytes(content)
-        with pytest.raises(ps.InputError, match="cut.dxf: it is damaged"):
+        with pytest.raises(
+            ps.InputError, match=f"cut.dxf: it is {'damaged' if content else 'empty'}"
+        ):
             ps.read_domain(tmp_path / "cut.dxf")

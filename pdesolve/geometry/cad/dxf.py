@@ -1,10 +1,14 @@
 """Planar domains from DXF drawings."""
 
+import codecs
+import io
 from pathlib import Path
 from typing import Any
 
 import ezdxf
 from ezdxf.enums import InsertUnits
+from ezdxf.filemanagement import dxf_stream_info
+from ezdxf.lldxf.validator import is_binary_dxf_file
 
 from pdesolve.errors import InputError
 from pdesolve.geometry.cad.dxf_entities import Drawing
@@ -36,15 +40,21 @@ _METRES = {
 
 def read_dxf(path: Path, unit: str | None) -> PlanarDomain:
     """What the outlines in model space enclose. Errors are clauses about the file."""
+    if not path.stat().st_size:
+        raise InputError("it is empty. Export it again.")
     try:
-        document = ezdxf.readfile(path, errors="replace")
+        document = _document(path)
         edges = Drawing(document).edges()
     except (InputError, MemoryError):
         raise
     except PermissionError:
         raise InputError("it is locked. Check its permissions.") from None
     except Exception as error:  # A parser can fail in any way.
-        detail = f" ({str(error).strip(' .')})" if isinstance(error, ezdxf.DXFError) else ""
+        detail = (
+            f" ({' '.join(str(error).split()).strip('.'):.120})"
+            if isinstance(error, ezdxf.DXFError)
+            else ""
+        )
         raise InputError(
             f"it is damaged, cut short or not a DXF file{detail}. Export it again as DXF."
         ) from None
@@ -59,6 +69,16 @@ def read_dxf(path: Path, unit: str | None) -> PlanarDomain:
     domain = enclosed(edges, label).scaled(factor)
     domain.label = label
     return domain
+
+
+def _document(path: Path) -> Any:
+    if is_binary_dxf_file(str(path)):
+        return ezdxf.readfile(path, errors="replace")
+    # Some programs pad their lines, which ezdxf takes for damage.
+    lines = path.read_bytes().removeprefix(codecs.BOM_UTF8).splitlines()
+    content = b"".join(line.strip() + b"\n" for line in lines)
+    stated = dxf_stream_info(io.StringIO(content.decode("ascii", "replace"))).encoding
+    return ezdxf.read(io.StringIO(content.decode(stated, "replace")))
 
 
 def _metres(document: Any) -> float:
