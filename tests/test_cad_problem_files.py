@@ -1,11 +1,14 @@
 """Faces, drawings and turned solids in problem files."""
 
 import json
+import math
 import subprocess
 import sys
 
 import ezdxf
 import pytest
+from OCP.BRepPrimAPI import BRepPrimAPI_MakeCylinder
+from OCP.STEPControl import STEPControl_AsIs, STEPControl_Writer
 from pytest import approx
 
 import pdesolve as ps
@@ -30,6 +33,24 @@ def test_a_drawing_with_faces_on_the_command_line(tmp_path):
     output = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     assert output["values"] == approx([0.5])
     assert tmp_path / "bar.dxf" in ps.read_problem(path).inputs
+
+
+def test_a_revolved_and_rotated_solid(tmp_path):
+    domain = "revolve(Rectangle((1, 0), (2, 3))).rotated(pi/2, axis=(0, 1, 0))"
+    boundary = 'bottom = "u = 0"\n"face((3, 1.5, 0))" = "u = 3"'
+    case = ps.read_problem(written(tmp_path, domain, boundary))
+    assert ps.solve(case.problem)(1, 0, 1.5) == approx(1, rel=1e-3)
+
+
+def test_a_step_file_in_another_unit(tmp_path):
+    writer = STEPControl_Writer()
+    writer.Transfer(BRepPrimAPI_MakeCylinder(500, 2000).Shape(), STEPControl_AsIs)
+    writer.Write(str(tmp_path / "rod.STP"))
+    boundary = '"face((0, 0, 0))" = "u = 0"\n"face((0, 0, 2))" = "u = 2"'
+    case = ps.read_problem(written(tmp_path, "read_domain('rod.STP', unit='m')", boundary))
+    solution = ps.solve(case.problem)
+    assert solution(0, 0, 0.5) == approx(0.5, rel=1e-3)
+    assert solution.integrate(1, over=ps.face((0, 0, 1))) == approx(math.tau)
 
 
 def test_parameters_may_be_faces_or_be_called_face(tmp_path):

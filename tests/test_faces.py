@@ -61,6 +61,13 @@ def test_faces_of_solids():
     assert size(ps.extrude(ps.Ellipse((0, 0), (2, 1)), 1), (5, 4, 0.5)) == approx(9.688448220)
 
 
+def test_faces_of_turned_solids():
+    assert size(ps.revolve(ps.Disk((2, 0), 0.5)), (0, 0, 0)) == approx(4 * np.pi**2)
+    cone = ps.revolve(ps.Polygon([(0, 0), (3, 0), (0, 4)]))
+    assert size(cone, (4, 1, 4)) == approx(15 * np.pi)
+    assert size(cone.rotated(np.pi / 2, axis=(0, 1, 0)), (0.2, 0, 0)) == approx(9 * np.pi)
+
+
 def test_separate_pieces_of_one_plane_are_separate_faces():
     fork = ps.Box((0, 0, 0), (4, 1, 2)) - ps.Box((1, -1, 1), (2, 2, 3))
     fork -= ps.Box((0.25, 0.25, 1.5), (0.75, 0.75, 3))

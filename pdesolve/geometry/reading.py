@@ -34,14 +34,21 @@ def _read(path: Path, unit: str | None) -> Domain:
         raise InputError(f"unit= is one of {', '.join(map(repr, UNITS))}; got {unit!r}.")
     if not os.path.isfile(path):
         raise InputError("there is no such file. Check the path.")
+    if not os.access(path, os.R_OK):
+        raise InputError("it is locked. Check permissions.")
     extension = path.suffix.lower()
     if extension in _CONVERSIONS:
         raise InputError(f"this format is not supported. Export it as {_CONVERSIONS[extension]}.")
     if extension == ".dxf":
-        _require("ezdxf", "DXF")
+        if find_spec("ezdxf") is None:
+            raise InputError('DXF files need an extra. Run pip install "pdesolve-lsq[cad]".')
         from pdesolve.geometry.cad.dxf import read_dxf
 
         return read_dxf(path, unit)
+    if extension in (".step", ".stp"):
+        from pdesolve.geometry.cad.step import read_step
+
+        return read_step(path, unit)
     if unit is not None:
         raise InputError(
             f"a mesh file states no unit to convert to {unit!r}. Leave out unit=, and use "
@@ -50,8 +57,3 @@ def _read(path: Path, unit: str | None) -> Domain:
     from pdesolve.geometry.meshfiles import read_mesh
 
     return read_mesh(path)
-
-
-def _require(module: str, kind: str) -> None:
-    if find_spec(module) is None:
-        raise InputError(f'{kind} files need an extra. Run pip install "pdesolve-lsq[cad]".')

@@ -47,8 +47,6 @@ def read_dxf(path: Path, unit: str | None) -> PlanarDomain:
         edges = Drawing(document).edges()
     except (InputError, MemoryError):
         raise
-    except PermissionError:
-        raise InputError("it is locked. Check its permissions.") from None
     except Exception as error:  # A parser can fail in any way.
         detail = (
             f" ({' '.join(str(error).split()).strip('.'):.120})"

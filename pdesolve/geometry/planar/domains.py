@@ -100,9 +100,9 @@ class PlanarDomain(Domain):
         return tuple(self._owners)
 
     @property
-    def ambiguous_names(self) -> tuple[str, ...]:
+    def ambiguous_names(self) -> frozenset[str]:
         """The default names that survive from more than one shape."""
-        return tuple(name for name, owners in self._owners.items() if len(owners) > 1)
+        return frozenset(name for name, owners in self._owners.items() if len(owners) > 1)
 
     @property
     def region_names(self) -> tuple[str, ...]:
