@@ -191,19 +191,20 @@ def _followed(shell: Shell, edges: Array, view: Array, snap: float) -> Shell:
     for depth in range(_DEEPEST + 1):
         if not len(edges):
             break
-        values, middles, good = _fitted(shell, edges, view, snap)
+        values, middles, good = _fitted(shell, edges, view, snap, depth == _DEEPEST)
         curves = shell.curves.copy()
         curves[edges] = arcs.through(values)
         shell = replace(shell, curves=curves)
-        if depth < _DEEPEST:
-            edges, count, size = edges[~good], len(shell.ends), len(shell.points)
-            shell = shell.divided(edges, np.zeros(len(edges)))
-            shell.points[size:] = middles[~good]
-            edges = np.append(edges, np.arange(count, len(shell.ends)))
+        edges, count, size = edges[~good], len(shell.ends), len(shell.points)
+        shell = shell.divided(edges, np.zeros(len(edges)))
+        shell.points[size:] = middles[~good]
+        edges = np.append(edges, np.arange(count, len(shell.ends)))
     return shell
 
 
-def _fitted(shell: Shell, edges: Array, view: Array, snap: float) -> tuple[Array, Array, Array]:
+def _fitted(
+    shell: Shell, edges: Array, view: Array, snap: float, is_last: bool
+) -> tuple[Array, Array, Array]:
     """Values at `arcs.NODES` of curves near the silhouette, its middles, and which will do."""
     faces, (starts, stops) = shell.sides[edges, 0], shell.points[shell.ends[edges].T]
     owners = faces.repeat(arcs.TERMS)
@@ -222,7 +223,7 @@ def _fitted(shell: Shell, edges: Array, view: Array, snap: float) -> tuple[Array
 
     middle = arcs.TERMS // 2
     chords = arcs.AT_NODES @ arcs.segments(starts, stops)
-    normals = landed(chords)[1]
+    plain, normals = landed(chords)
     sideways = cross(normals[:, middle], stops - starts)
     shifts = _offsets(shell, faces, view, chords[:, middle], sideways) * strays(normals)
     middles = landed(chords + (shifts[:, None] * sideways)[:, None])[0][:, middle]
@@ -235,6 +236,8 @@ def _fitted(shell: Shell, edges: Array, view: Array, snap: float) -> tuple[Array
             off, None
         ]
         values, normals = landed(guesses)
-    # Where the normal hardly turns, or is not defined, the silhouette is no sharper than this.
-    near = ~strays(normals) | (norm(stops - starts) < 100 * snap)
-    return values, middles, (near & (arcs.tails(values) < 3e-12)) | (np.bincount(faces)[faces] > 16)
+    good = ~strays(normals) & (arcs.tails(values) < 3e-12)
+    # Where silhouettes cross or the normal hardly turns, a short chord on the surface must do.
+    is_spent = is_last | (norm(stops - starts) < 100 * snap) | (np.bincount(faces)[faces] > 32)
+    values[is_spent & ~good] = plain[is_spent & ~good]
+    return values, middles, good | is_spent
