@@ -28,11 +28,16 @@ from OCP.collections import Array1_gp_Pnt
 from OCP.Geom import Geom_BezierCurve
 from OCP.gp import gp_Ax1, gp_Ax2, gp_Circ, gp_Dir, gp_Elips, gp_Pnt, gp_Trsf, gp_Vec
 from OCP.Interface import Interface_Static
+from OCP.STEPCAFControl import STEPCAFControl_Writer
 from OCP.STEPConstruct import STEPConstruct
 from OCP.STEPControl import STEPControl_AsIs, STEPControl_Writer
-from OCP.TCollection import TCollection_HAsciiString
+from OCP.TCollection import TCollection_ExtendedString, TCollection_HAsciiString
+from OCP.TDataStd import TDataStd_Name
+from OCP.TDocStd import TDocStd_Document
 from OCP.TopAbs import TopAbs_EDGE
+from OCP.TopLoc import TopLoc_Location
 from OCP.TopoDS import TopoDS, TopoDS_Compound
+from OCP.XCAFDoc import XCAFDoc_DocumentTool
 
 from pdesolve.geometry.cad.step_tables import parts_of
 
@@ -45,6 +50,29 @@ def write(path, shape, names=(), unit="MM"):
     for part, name in names:
         entity = STEPConstruct.FindEntity_s(writer.WS().TransferWriter().FinderProcess(), part)
         entity.SetName(TCollection_HAsciiString(name))
+    writer.Write(str(path))
+    return path
+
+
+def write_assembly(path):
+    """A plate, and two instances of one pin that stand on it."""
+    document = TDocStd_Document(TCollection_ExtendedString("XCAF"))
+    tool = XCAFDoc_DocumentTool.ShapeTool_s(document.Main())
+    assembly = tool.NewShape()
+    for name, shape, offsets in [
+        ("plate", box((0, 0, 0), (4, 2, 1)), [(0, 0, 0)]),
+        ("pin", cylinder(0.5, 1), [(1, 1, 1), (3, 1, 1)]),
+    ]:
+        part = tool.AddShape(shape, False)
+        TDataStd_Name.Set_s(part, TCollection_ExtendedString(name))
+        for offset in offsets:
+            motion = gp_Trsf()
+            motion.SetTranslation(gp_Vec(*offset))
+            tool.AddComponent(assembly, part, TopLoc_Location(motion))
+    tool.UpdateAssemblies()
+    writer = STEPCAFControl_Writer()
+    Interface_Static.SetCVal_s("write.step.unit", "MM")
+    writer.Transfer(document)
     writer.Write(str(path))
     return path
 

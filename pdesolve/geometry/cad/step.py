@@ -79,10 +79,11 @@ def _solid(arguments: dict[str, Any], volume: float) -> Solid:
     solid = Brep(**arguments)
     frame, (shell,), *_ = solid.whole
     points, weights, normals = Tiles(shell).samples(9)
-    found = float((weights * dot(points, normals)).sum()) / 3
-    if not abs(found - volume / frame.scale**3) < 1e-3 * found + 1e-5 * weights.sum():
+    quick = (weights * dot(points, normals)).sum() / 3 * frame.scale**3
+    slack = 2e-4 * abs(volume) + 1e-5 * weights.sum() * frame.scale**3
+    if not (abs(quick - volume) < slack or abs(solid.measure - volume) < slack):
         raise InputError(
-            f"its faces could not be followed: they enclose {found * frame.scale**3:.6g} instead "
+            f"its faces could not be followed: they enclose {solid.measure:.6g} instead "
             f"of {volume:.6g}. Simplify its freeform faces in CAD, or export it as a mesh."
         )
     return solid

@@ -1,5 +1,6 @@
 """The bodies of a STEP file and their names, read and checked by Open CASCADE."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +55,7 @@ class Model:
         self._document = TDocStd_Document(TCollection_ExtendedString("XCAF"))
         if self._reader.ReadFile(str(path)) != IFSelect_RetDone:
             raise InputError("its syntax is not that of STEP. Export it again.")
-        self._check_entities()
+        self._check_entities(path)
         self._reader.Transfer(self._document)
         self._transfer = self._reader.ChangeReader().WS().TransferReader()
         self._tool = XCAFDoc_DocumentTool.ShapeTool_s(self._document.Main())
@@ -65,17 +66,14 @@ class Model:
         for solid in self._solids:
             self._check_solid(solid)
 
-    def _check_entities(self) -> None:
+    def _check_entities(self, path: Path) -> None:
         model = self._reader.ChangeReader().StepModel()
         for number in range(1, model.NbEntities() + 1):
-            entity = model.Value(number)
-            kind = entity.DynamicType().Name()
+            kind = model.Value(number).DynamicType().Name()
             if model.IsErrorEntity(number) and kind.startswith(("StepGeom", "StepShape")):
                 reason = model.Check(number, True).CFail(1, True)
-                raise InputError(
-                    f"its entity {model.StringLabel(entity).ToCString()} is damaged ({reason}). "
-                    "Export it again."
-                )
+                label = re.findall(r"(#\d+)\s*=", path.read_text("latin-1"))[number - 1]
+                raise InputError(f"its entity {label} is damaged ({reason}). Export it again.")
 
     def _own_unit(self) -> float:
         model = self._reader.ChangeReader().StepModel()

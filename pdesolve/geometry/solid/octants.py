@@ -16,7 +16,7 @@ from pdesolve.geometry.solid.sheets import PLANE, QUADRATIC, TURNED, level, stac
 from pdesolve.geometry.solid.shell import Shell
 from pdesolve.geometry.solid.vectors import AXES, cross, dot, extents, norm, off_axis, unit
 
-_SAMPLES = np.sin(np.linspace(-np.pi / 2, np.pi / 2, 25)) * (1 - 1e-7)  # A tip has no normal.
+_SAMPLES = np.sin(np.linspace(-np.pi / 2, np.pi / 2, 25)) * (1 - 1e-7)
 _REACHES = np.append(0, 0.8 * 2.0 ** np.arange(-7, 1))
 _BUBBLES = (1 - arcs.NODES**2)[:, None] * arcs.AT_NODES[:, :6]
 _SMOOTHING = _BUBBLES @ np.linalg.pinv(_BUBBLES)
@@ -48,27 +48,37 @@ def _curved_halves(shell: Shell) -> Array:
     return np.flatnonzero((kinds != PLANE) & (kinds != QUADRATIC))
 
 
+def _are_tips(shell: Shell, faces: Array, points: Array) -> Array:
+    """Which points of faces are conical tips."""
+    sheets, found = shell.sheets, np.zeros(len(faces), bool)
+    rows = np.flatnonzero(sheets["kind"][faces] == TURNED)
+    offsets, axes = points[rows] - sheets["anchor"][faces[rows]], sheets["axis"][faces[rows]]
+    on_axis = norm(off_axis(offsets, axes)) < 1e-6
+    rows, axes = rows[on_axis], axes[on_axis]
+    found[rows] = norm(cross(level(sheets, faces[rows], points[rows])[1], axes)) > 1e-4
+    return found
+
+
 def _pointed(shell: Shell) -> Array:
     """Which faces come to a conical tip."""
     _, faces, tails, _ = shell.halves
-    sheets = shell.sheets
-    rows = np.flatnonzero(sheets["kind"][faces] == TURNED)
-    faces, points, axes = faces[rows], shell.points[tails[rows]], sheets["axis"][faces[rows]]
-    on_axis = norm(off_axis(points - sheets["anchor"][faces], axes)) < 1e-7
-    slanted = norm(cross(level(sheets, faces, points)[1], axes)) > 1e-6
-    return np.bincount(faces, on_axis & slanted, len(sheets)) > 0
+    return np.bincount(faces, _are_tips(shell, faces, shell.points[tails]), len(shell.sheets)) > 0
 
 
 def _normals(shell: Shell, rows: Array, parameters: Array, insets: Array | None = None) -> Array:
     """The normals of faces along some of `shell.halves`, or `insets` to the left of them."""
     numbers, faces = (column[rows] for column in shell.halves[:2])
     curves = shell.curves[numbers % len(shell.ends)]
+    # Close to a tip, the direction from the axis is lost in the errors of a file.
+    is_lost = _are_tips(shell, faces, arcs.evaluate(curves, np.sign(parameters)))
+    parameters = np.where(is_lost, np.clip(parameters, -0.99, 0.99), parameters)
     points = arcs.evaluate(curves, parameters)
     normals = level(shell.sheets, faces, points)[1]
     if insets is None or not insets.any():
         return normals
     inward = unit(cross(normals, arcs.evaluate(arcs.derivative(curves), parameters)))
-    insets = np.where(numbers < len(shell.ends), insets, -insets)
+    # Tapered, to stay inside a face that comes to a tip.
+    insets = np.where(numbers < len(shell.ends), insets, -insets) * (1 - parameters**2)
     return level(shell.sheets, faces, points + insets[:, None] * inward)[1]
 
 
@@ -82,9 +92,10 @@ def _sampled(shell: Shell, rows: Array, view: Array, snap: float) -> tuple[Array
 
     table = values(rows, np.zeros(len(rows)))
     lower, upper = shell.face_bounds
-    lying = abs(table).max(axis=1) <= snap
+    lying = abs(table[:, 1:-1]).max(axis=1) <= snap
     insets = lying * 100 * snap * norm(upper - lower)[shell.halves[1][rows]]
     table[lying] = values(rows[lying], insets[lying])
+    table[lying, 0] = table[lying, -1] = 0
     return table, insets
 
 
