@@ -21,12 +21,13 @@ _REACHES = np.append(0, 0.8 * 2.0 ** np.arange(-7, 1))
 _BUBBLES = (1 - arcs.NODES**2)[:, None] * arcs.AT_NODES[:, :6]
 _SMOOTHING = _BUBBLES @ np.linalg.pinv(_BUBBLES)
 _DEEPEST = 9
+_STEP = 1e-5
 
 
 def in_octants(shell: Shell, roughness: float = 0.0) -> Shell:
     """The shell with its invariants, from one whose faces turn by at most about a right angle."""
     if len(_curved_halves(shell)):
-        snap = max(2e-6, 0.3 * roughness**0.5)
+        snap = max(2e-5, 0.3 * roughness**0.5)
         for view in AXES:
             # Both silhouettes of a cone run to its tip. The meridian between them tells them apart.
             for axis in np.unique(shell.sheets["axis"][_pointed(shell)], axis=0):
@@ -65,8 +66,8 @@ def _pointed(shell: Shell) -> Array:
     return np.bincount(faces, _are_tips(shell, faces, shell.points[tails]), len(shell.sheets)) > 0
 
 
-def _normals(shell: Shell, rows: Array, parameters: Array, insets: Array | None = None) -> Array:
-    """The normals of faces along some of `shell.halves`, or `insets` to the left of them."""
+def _normals(shell: Shell, rows: Array, parameters: Array, lying: Array | None = None) -> Array:
+    """The normals along some of `shell.halves`; for `lying` ones, their slopes into the face."""
     numbers, faces = (column[rows] for column in shell.halves[:2])
     curves = shell.curves[numbers % len(shell.ends)]
     # Close to a tip, the direction from the axis is lost in the errors of a file.
@@ -74,29 +75,27 @@ def _normals(shell: Shell, rows: Array, parameters: Array, insets: Array | None 
     parameters = np.where(is_lost, np.clip(parameters, -0.99, 0.99), parameters)
     points = arcs.evaluate(curves, parameters)
     normals = level(shell.sheets, faces, points)[1]
-    if insets is None or not insets.any():
+    if lying is None or not lying.any():
         return normals
     inward = unit(cross(normals, arcs.evaluate(arcs.derivative(curves), parameters)))
-    # Tapered, to stay inside a face that comes to a tip.
-    insets = np.where(numbers < len(shell.ends), insets, -insets) * (1 - parameters**2)
-    return level(shell.sheets, faces, points + insets[:, None] * inward)[1]
+    sizes = norm(shell.face_bounds[1] - shell.face_bounds[0])[faces]
+    steps = np.where(numbers < len(shell.ends), sizes, -sizes)[:, None] * inward
+    slopes = (level(shell.sheets, faces, points + _STEP * steps)[1] - normals) / _STEP
+    return np.where(lying[:, None], slopes, normals)
 
 
 def _sampled(shell: Shell, rows: Array, view: Array, snap: float) -> tuple[Array, Array]:
-    """A component of the normal along half-edges, or just beside those on the silhouette."""
+    """Normal · view along half-edges, or its slope for those on the silhouette; and which are."""
 
-    def values(rows: Array, insets: Array) -> Array:
+    def values(rows: Array, lying: bool) -> Array:
         places, count = np.tile(_SAMPLES, len(rows)), len(_SAMPLES)
-        normals = _normals(shell, rows.repeat(count), places, insets.repeat(count))
+        normals = _normals(shell, rows.repeat(count), places, np.full(len(places), lying))
         return (normals @ view).reshape(-1, count)
 
-    table = values(rows, np.zeros(len(rows)))
-    lower, upper = shell.face_bounds
+    table = values(rows, False)
     lying = abs(table[:, 1:-1]).max(axis=1) <= snap
-    insets = lying * 100 * snap * norm(upper - lower)[shell.halves[1][rows]]
-    table[lying] = values(rows[lying], insets[lying])
-    table[lying, 0] = table[lying, -1] = 0
-    return table, insets
+    table[lying] = values(rows[lying], True)
+    return table, lying
 
 
 def _bisected(function: Callable[[Array], Array], low: Array, high: Array, count: int) -> Array:
@@ -153,17 +152,17 @@ def loose_ends(tails: Array, heads: Array) -> tuple[Array, Array]:
 
 
 def _divided_at_changes(shell: Shell, rows: Array, view: Array, snap: float) -> Shell:
-    table, insets = _sampled(shell, rows, view, snap)
+    table, lying = _sampled(shell, rows, view, snap)
     lines, steps = np.nonzero(abs(table) > snap)
     changes = np.flatnonzero((np.diff(lines) == 0) & np.diff(table[lines, steps] > 0))
     if not len(changes):
         return shell
-    rows, insets = rows[lines[changes]], insets[lines[changes]]
+    rows, lying = rows[lines[changes]], lying[lines[changes]]
     limits = _SAMPLES[steps[changes]], _SAMPLES[steps[changes + 1]]
-    places = _bisected(lambda at: _normals(shell, rows, at, insets) @ view, *limits, 20)
+    places = _bisected(lambda at: _normals(shell, rows, at, lying) @ view, *limits, 20)
     edges = shell.halves[0][rows] % len(shell.ends)
     order = np.lexsort((places, edges))
-    order = order[np.diff((places + 4 * edges)[order], prepend=-4) > snap]
+    order = order[np.diff((places + 4 * edges)[order], prepend=-4) > snap / 10]
     return shell.divided(edges[order], places[order])
 
 
@@ -230,7 +229,9 @@ def _fitted(
         return points, normals
 
     def strays(normals: Array) -> Array:
-        return np.asarray(abs(normals[:, 1:-1] @ view).max(axis=1) > 2 * snap)
+        values = abs(normals @ view)
+        allowed = np.minimum(values[:, [0, -1]].max(axis=1), snap) + snap / 10
+        return np.asarray(values[:, 1:-1].max(axis=1) > allowed)
 
     middle = arcs.TERMS // 2
     chords = arcs.AT_NODES @ arcs.segments(starts, stops)
@@ -249,6 +250,6 @@ def _fitted(
         values, normals = landed(guesses)
     good = ~strays(normals) & (arcs.tails(values) < 3e-12)
     # Where silhouettes cross or the normal hardly turns, a short chord on the surface must do.
-    is_spent = is_last | (norm(stops - starts) < 100 * snap) | (np.bincount(faces)[faces] > 32)
+    is_spent = is_last | (norm(stops - starts) < 10 * snap) | (np.bincount(faces)[faces] > 32)
     values[is_spent & ~good] = plain[is_spent & ~good]
     return values, middles, good | is_spent
