@@ -51,6 +51,7 @@ def write(path, shape, names=(), unit="MM"):
         entity = STEPConstruct.FindEntity_s(writer.WS().TransferWriter().FinderProcess(), part)
         entity.SetName(TCollection_HAsciiString(name))
     writer.Write(str(path))
+    Interface_Static.SetCVal_s("write.step.unit", "MM")
     return path
 
 
@@ -71,7 +72,6 @@ def write_assembly(path):
             tool.AddComponent(assembly, part, TopLoc_Location(motion))
     tool.UpdateAssemblies()
     writer = STEPCAFControl_Writer()
-    Interface_Static.SetCVal_s("write.step.unit", "MM")
     writer.Transfer(document)
     writer.Write(str(path))
     return path

@@ -74,6 +74,12 @@ def test_gmsh_bracket(example):
     assert mesh.point_data["u"][middle] == pytest.approx(baseline, abs=1e-2)
 
 
+def test_step_elbow(example):
+    """A straight pipe of the same length loses almost the same."""
+    straight = 2 * np.pi * 0.04 * 50 * (0.015 * np.pi) / np.log(12 / 8)
+    assert example["loss"] == pytest.approx(straight, rel=1e-2)
+
+
 def test_stl_knob(example):
     baseline = ps.fem.solve(example["problem"], order=2, size=3)
     assert example["top"] == pytest.approx(baseline(0, 0, 24), rel=1e-2)

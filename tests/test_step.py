@@ -159,12 +159,13 @@ def without_a_face(text):
         (lambda text: re.sub(r"#23 = .*\n", "", text), "#23, which is missing"),
         (lambda text: re.sub(r"(#23 = .*)0\.", r"\1'a'", text), "entity #23 is damaged"),
         (lambda text: text.replace("#23 = ", "#23 = ((;"), "syntax|damaged"),
+        (lambda text: text.replace("#23 = ", "#23\xa0= "), "not ASCII"),
         (without_a_face, r"open at \(0, "),
     ],
 )
 def test_a_damaged_file_is_refused_quietly(tmp_path, capfd, damage, message):
     path = cad.write(tmp_path / "part.step", *drilled())
-    path.write_text(damage(path.read_text()))
+    path.write_text(damage(path.read_text()), "utf-8")
     capfd.readouterr()
     with pytest.raises(ps.InputError, match=message):
         step.read_step(path, None)

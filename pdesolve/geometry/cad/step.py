@@ -63,7 +63,12 @@ def _checked(text: bytes) -> bytes:
             f"it is cut short, or a quote is not closed: it ends at line {lines:,} without "
             "END-ISO-10303-21. Copy or export it again."
         )
-    bare = b"".join(bare.split())
+    bare = b"".join(bare.partition(b"END-ISO-10303-21")[0].split())
+    if match := re.search(rb".{0,20}[\x80-\xff].{0,20}", bare[bare.find(b"DATA;") :]):
+        raise InputError(
+            f"it has a character that is not ASCII outside a name, in {match[0]!r}. Export it "
+            "again, and do not pass it through a word processor."
+        )
     defined = set(re.findall(rb"#(\d+)=", bare))
     for match in re.finditer(rb"#(\d+)", bare):
         if match[1] not in defined:
