@@ -8,6 +8,15 @@ import numpy as np
 from part_model import Block, Film, Held, Insert, Part, Plane, Prism, Rod, Sphere, Spot
 
 TOLS = (1e-3, 1e-3, 1e-2, 1e-3, 3e-4, 1e-3, 1e-3, 1e-2, 1e-3, 3e-4)
+OWN_TOLS = {
+    "electrode-4": 1e-2,
+    "electrode-5": 3e-4,
+    "electrode-6": 3e-3,
+    "electrode-7": 1e-3,
+    "electrode-8": 1e-2,
+    "finned_block-9": 3e-3,
+}
+"""Tight tolerances go to the parts whose references can be computed in 5 GB."""
 SEEDS = range(len(TOLS))
 KINDS = {}
 
@@ -156,7 +165,8 @@ def chamber(draw, seed):
 
 
 def make(name, seed):
-    return KINDS[name](Draw(name, seed), seed)._replace(tol=TOLS[seed])
+    tol = OWN_TOLS.get(f"{name}-{seed}", TOLS[seed])
+    return KINDS[name](Draw(name, seed), seed)._replace(tol=tol)
 
 
 def seeded():

@@ -188,6 +188,11 @@ class Part(NamedTuple):
         *named, whole = (solution.integrate(density, over=_selector(key)) for key in self.bc)
         return np.array([*named, whole - sum(named)])
 
+    def errors(self, solution, reference):
+        """Those of a pdesolve solution's values and fluxes."""
+        error = self.error(solution(*self.points()), reference.values)
+        return error, reference.flux_error(self.fluxes(solution))
+
     def error(self, values, wanted):
         """The root mean square error over that of u, or of u - c if smaller.
 

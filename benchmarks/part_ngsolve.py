@@ -71,7 +71,10 @@ def _held(part):
 
 
 def _mark_singular_edges(part, faces):
-    """Those with over 190° of solid around them; where a held part ends 93°, or 85° at a film."""
+    """Those with over 190° of solid around them, or 93° where a held part ends.
+
+    Where a film meets a held part or another material, a right angle is enough.
+    """
     names, held = defaultdict(list), _held(part).keys()
     films = {f"part{i}" for i, c in enumerate(part.bc.values()) if getattr(c, "h", 0)}
     for face in faces:
@@ -82,7 +85,8 @@ def _mark_singular_edges(part, faces):
             point = tuple(edge.Value(np.dot(edge.parameter_interval, (0.6, 0.4))))
             angle = 360 * part.holds(point + 1e-3 * _CLOUD).mean()
             ends = held & around and set(around) - held
-            if angle > (190 if not ends else 85 if ends & films else 93):
+            filmed = films.intersection(around) and (ends or "inner" in around)
+            if angle > (85 if filmed else 93 if ends else 190):
                 edge.hpref = 1
                 edge.vertices.hpref = 1
 
@@ -92,7 +96,7 @@ def make_mesh(part, order, layers, size, curvature):
     mesh = geometry(part).GenerateMesh(
         maxh=size * np.ptp(part.bounds(), axis=0).max(),
         curvaturesafety=curvature,
-        grading=0.6,
+        grading=0.45,
         segmentsperedge=0.5,
         closeedgefac=0.5,
         parallel_meshing=False,
@@ -152,9 +156,9 @@ class Answer:
         elements = self.mesh.Boundaries(name).Elements()
         return sorted({vertex.nr for element in elements for vertex in element.vertices})
 
-    def values(self):
-        """At the part's points; NaN at the odd one that the search misses in a curved element."""
-        located = self.mesh(*np.ascontiguousarray(self.part.points()))
+    def values(self, points):
+        """NaN at the odd one that the search misses in a curved element."""
+        located = self.mesh(*np.ascontiguousarray(points))
         found = located["nr"] >= 0
         values = np.full(len(found), np.nan, complex if self.field.is_complex else float)
         values[found] = self.field(located[found])[:, 0]
@@ -180,3 +184,9 @@ class Answer:
             totals.append(self._reactions[self._vertices(name)].sum() if held else total)
             modulus += size - abs(total) + abs(totals[-1])
         return np.array(totals), modulus
+
+    def errors(self, reference):
+        """Those of the values and the fluxes."""
+        values = self.values(self.part.points())
+        wanted = np.where(np.isfinite(values), reference.values, np.nan)
+        return self.part.error(values, wanted), reference.flux_error(self.fluxes()[0])

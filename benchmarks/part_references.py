@@ -13,26 +13,33 @@ import time
 import ngsolve
 import numpy as np
 from part_cases import seeded
-from part_model import STORE, Reference, references
+from part_model import STORE, Reference, Spot, references
 from part_ngsolve import Answer
+from parts import FINS, PARTS, PITCH, plate_sink
 
 RESOLUTIONS = [  # order, layers, size, curvature
+    (3, 2, 0.14, 1.4),
     (4, 2, 0.15, 1.3),
     (5, 3, 0.13, 1.5),
     (6, 3, 0.12, 1.6),
-    (7, 4, 0.125, 1.55),
+    (7, 3, 0.14, 1.45),
 ]
 MOST_PARTS = 6
 
 
-def converged(part):
-    """The Reference, or None if no two resolutions agree."""
+def converged(part, fins=None):
+    """The Reference, or None if no two resolutions agree. Of a sink's `fins`, one is solved."""
+    cell, points, copies = part, part.points(), 1
+    if fins:
+        cell, points[0], copies = plate_sink(1), points[0] % PITCH, fins
     coarse = None
-    for resolution in RESOLUTIONS:
-        answer = Answer(part, *resolution, direct=True)
-        method = f"NGSolve {ngsolve.__version__}, order {resolution[0]}, {resolution[1]} layers"
+    spots = any(isinstance(key, Spot) for key in part.bc)  # At their rims u is like r^(1/2).
+    for order, layers, *meshing in RESOLUTIONS:
+        answer = Answer(cell, order, layers := layers + 2 * spots, *meshing, direct=True)
+        method = f"NGSolve {ngsolve.__version__}, order {order}, {layers} layers"
         method += f", {answer.unknowns} unknowns"
-        fine = Reference(answer.values(), *answer.fluxes(), 0, 0, method, part.fingerprint())
+        fluxes = (copies * each for each in answer.fluxes())
+        fine = Reference(answer.values(points), *fluxes, 0, 0, method, part.fingerprint())
         del answer
         if coarse:
             both = np.where(np.isfinite(coarse.values), fine.values, np.nan)
@@ -58,7 +65,7 @@ def store(found):
 
 
 def main(names):
-    parts, failed = seeded(), False
+    parts, failed = seeded() | PARTS, False
     found = {
         name: reference
         for name, reference in (references() if STORE.exists() else {}).items()
@@ -67,7 +74,7 @@ def main(names):
     for name, part in parts.items():
         if name.startswith(tuple(names)) if names else name not in found:
             print(f"{name}, tol {part.tol:.0e}", flush=True)
-            start, reference = time.process_time(), converged(part)
+            start, reference = time.process_time(), converged(part, FINS.get(name))
             if reference:
                 found[name] = reference
                 store(found)

@@ -88,11 +88,6 @@ def closed_form_errors(case, solution):
     return true_error(solution, case), flux_error(solution, case) if case.gradient else None
 
 
-def part_errors(part, reference, solution):
-    error = part.error(solution(*part.points()), reference.values)
-    return error, reference.flux_error(part.fluxes(solution))
-
-
 def chosen(which, first, seeds):
     """Each name, seed, problem and tol, and the function from a solution to its two errors."""
     for name, (group, _) in KINDS.items():
@@ -100,15 +95,10 @@ def chosen(which, first, seeds):
             case = make(name, seed)
             yield name, seed, case.problem, case.tol, partial(closed_form_errors, case)
     for name, seed in product(part_cases.KINDS, part_cases.SEEDS[:seeds]):
-        if {name, "parts", key := f"{name}-{seed}"} & which and key in references():
+        if {name, "parts", key := f"{name}-{seed}"} & which:
             part = part_cases.make(name, seed)
-            yield (
-                name,
-                seed,
-                part.problem(),
-                part.tol,
-                partial(part_errors, part, references()[key]),
-            )
+            errors = partial(part.errors, reference=references()[key])
+            yield name, seed, part.problem(), part.tol, errors
 
 
 def main():

@@ -5,12 +5,17 @@ import pickle
 import everyday
 import meshio
 import numpy as np
+import part_cases
+import parts
+import promise
 import pytest
 import race
 import scale
 import sympy as sp
+from part_model import POINTS, references
 from race_unseen import CORE
 
+import pdesolve as ps
 from pdesolve import x, y
 
 
@@ -86,3 +91,28 @@ def test_a_folder_of_meshes_is_checked_against_finite_elements(tmp_path):
 def test_the_forms_agree_on_everyday_problems(capsys):
     assert everyday.main(["sheet_pile", "bar_magnet"]) == 0
     assert float(cells(capsys.readouterr().out, "bar_magnet")[-1]) < 2 * everyday.TOL
+
+
+def test_every_part_has_a_converged_reference_of_its_present_description():
+    described = part_cases.seeded() | parts.PARTS
+    assert len(part_cases.seeded()) == 60 and described.keys() == references().keys()
+    for name, part in described.items():
+        reference = references()[name]
+        assert reference.fingerprint == part.fingerprint(), name
+        assert reference.doubt <= part.tol / 10 and reference.flux_doubt <= part.tol, name
+        assert np.isfinite(reference.values).sum() >= 0.98 * POINTS, name
+        assert len(reference.fluxes) == len(part.bc), name
+        if not (part.source or part.reaction or any(each.source for each in part.inserts)):
+            assert abs(reference.fluxes.sum()) < 1e-6 * reference.modulus, name
+
+
+@pytest.mark.parametrize("kind", part_cases.KINDS)
+def test_a_part_holds_its_sample_points(kind):
+    part = part_cases.make(kind, 1)
+    assert part.problem().domain.contains(*part.points()).sum() == POINTS
+
+
+def test_the_solver_keeps_its_promise_on_a_part():
+    [(_, seed, problem, tol, errors)] = promise.chosen({"bored_plate-2"}, first=50, seeds=10)
+    error, flux = errors(ps.solve(problem, tol))
+    assert seed == 2 and error <= tol and flux <= 10 * tol
