@@ -7,7 +7,9 @@
 Each measurement has a fresh process, warmed on a small problem of its kind. It runs up to three
 times, within five seconds, and the best wall time counts. Building the domain, adaptation and the
 error estimate are timed. Memory is the first run's peak resident size, and its growth over the
-warm process. The exit status is 1 if a solve fails or an answer is wrong.
+warm process. The exit status is 1 if a solve fails or an answer is wrong or unconfirmed.
+With --fem, the finite elements' own estimate and their distance from the answer must both be within
+the tolerance.
 """
 
 import argparse
@@ -33,10 +35,12 @@ from tables import print_header, print_machine, print_row
 
 import pdesolve as ps
 from pdesolve import laplacian, u, x, y
+from pdesolve.fem.convergence import sample_points
 
 MILLION = 1_000_000
 POINTWISE = 30  # tol bounds no point value, but one that is this many times off is wrong
 MESH_GOALS = {2: (1e-5, 2, inf), 3: (1e-3, 120, 8e9)}  # tol, seconds, bytes
+FEM_ESTIMATE = "FEM's own estimate"
 RATIOS = [  # the larger, the smaller, the figure and its goal
     ("holes-200", "holes-20", "seconds", 20),
     ("holes-200", "holes-20", "growth", 15),
@@ -60,6 +64,7 @@ class Job(NamedTuple):
     run: Callable
     check: Callable
     torsion: Callable | None = None  # the problem, if finite elements should check the answer
+    tol: float = inf  # to which they must agree
 
 
 class Goal(NamedTuple):
@@ -135,7 +140,7 @@ def torsion_job(domain, tol, boundary):
     def problem():
         return torsion(domain())
 
-    return Job(partial(warm_torsion, 2), lambda: solve(problem(), tol), check, problem)
+    return Job(partial(warm_torsion, 2), lambda: solve(problem(), tol), check, problem, tol)
 
 
 def outline(jagged, count=2000):
@@ -179,7 +184,7 @@ def fichera():
         error = relative_distance(values, list(known.values()))
         return [Check("two hp values", error, POINTWISE * 1e-3)]
 
-    return Job(partial(warm_torsion, 3), lambda: solve(problem(), 1e-3), check, problem)
+    return Job(partial(warm_torsion, 3), lambda: solve(problem(), 1e-3), check, problem, 1e-3)
 
 
 def sources(count, tol=1e-8):
@@ -216,6 +221,7 @@ def mesh_file(path, dim):
         lambda: solve(problem(), MESH_GOALS[dim][0]),
         lambda solution: [Check("own estimate", solution.error_estimate)],
         problem,
+        MESH_GOALS[dim][0],
     )
 
 
@@ -269,18 +275,21 @@ def peak_memory():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
-def against_elements(problem, solution):
-    """The distance to scikit-fem's answer, and that answer's own change from the order below."""
-    points, order = interior_points(problem.domain), {2: 4, 3: 2}[problem.domain.dim]
-    coarse, fine = (ps.fem.solve(problem, each)(*points) for each in (order - 1, order))
-    meshed = np.isfinite(coarse + fine)
-    coarse, fine, ours = coarse[meshed], fine[meshed], solution(*points)[meshed]
-    change = relative_distance(coarse, fine)
-    return Check(
-        f"FEM order {order} (order {order - 1}: {change:.0e})",
-        relative_distance(ours, fine),
-        solution.error_estimate + change,
-    )
+def against_elements(problem, solution, tol):
+    """The finite elements' own error and the distance to them. Both must be within `tol`."""
+    try:
+        elements = ps.fem.converge(problem, tol / 2)
+    except ps.ToleranceError as error:
+        elements = error.solution
+    points = sample_points(problem.domain)
+    return [
+        Check(FEM_ESTIMATE, elements.error_estimate, tol),
+        Check(
+            f"FEM with {elements.dofs:,} unknowns",
+            relative_distance(solution(*points), elements(*points)),
+            tol,
+        ),
+    ]
 
 
 def measure(make_job, fem=False):
@@ -298,7 +307,7 @@ def measure(make_job, fem=False):
             peak = peak_memory()
     checks = job.check(result)
     if fem and job.torsion:
-        checks.append(against_elements(job.torsion(), result))
+        checks += against_elements(job.torsion(), result, job.tol)
     return Figures(times[0], min(times), peak, peak - warm_size, checks)
 
 
@@ -330,6 +339,7 @@ def print_figures(name, goal, figures):
         return
     met = figures.seconds < goal.seconds and figures.peak < goal.peak
     verdict = ("met" if met else "**missed**") if limits else ""
+    settled = all(c.error <= c.tol for c in figures.checks if c.against == FEM_ESTIMATE)
     print_row(
         name,
         goal.title,
@@ -337,7 +347,7 @@ def print_figures(name, goal, figures):
         *(f"{size / 1e6:.0f}" for size in (figures.peak, figures.growth)),
         "; ".join(f"{check.against}: {check.error:.1e}" for check in figures.checks),
         ", ".join(limits),
-        verdict if is_right(figures) else "**wrong**",
+        verdict if is_right(figures) else "**wrong**" if settled else "**unconfirmed**",
     )
 
 
@@ -357,7 +367,7 @@ def main(arguments=None):
     )
     parser.add_argument("names", nargs="*", help="\n".join(GOALS))
     parser.add_argument("--meshes", type=Path, metavar="FOLDER", help="names then select its files")
-    parser.add_argument("--fem", action="store_true", help="check -Δu = 1 against ps.fem.solve")
+    parser.add_argument("--fem", action="store_true", help="check -Δu = 1 against ps.fem.converge")
     options = parser.parse_args(arguments)
     if options.meshes and not options.meshes.is_dir():
         parser.error(f"{options.meshes} is no folder")

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import sympy as sp
-from scipy.stats import qmc
 
 from pdesolve import fem
 from pdesolve.arrays import Array
@@ -21,7 +20,7 @@ from pdesolve.equations.problem import Problem, check_problem
 from pdesolve.errors import InputError, PDESolveError
 from pdesolve.features.ridge import RidgeFeatures
 from pdesolve.fem import highest_order
-from pdesolve.geometry.domain import Domain
+from pdesolve.fem.convergence import remaining_error, sample_points
 from pdesolve.solver.api import solve
 
 if TYPE_CHECKING:
@@ -49,15 +48,6 @@ class Row(NamedTuple):
     unknowns: int
     seconds: float
     error: float | None
-
-
-def sample_points(domain: Domain, count: int = 4000) -> Array:
-    """Fixed quasi-random points (d, m), uniform in the domain; fewer if it is very thin."""
-    lower, upper = np.asarray(domain.bounds, dtype=float)
-    share = domain.measure / np.prod(upper - lower)
-    cloud = qmc.Halton(domain.dim, rng=0).random(min(int(1.2 * count / share), 2_000_000))
-    points = (lower + cloud * (upper - lower)).T
-    return points[:, domain.contains(*points)][:, :count]
 
 
 def relative_distance(function: Any, reference: Any, points: Array) -> float:
@@ -151,12 +141,14 @@ class Comparison:
     reference: what the errors are measured against, "exact solution" or "pdesolve".
     difference: the relative L² distance between pdesolve and the finest FEM solution.
     fem_change: how far that FEM solution moved in its last refinement, or None if it had none.
+    fem_estimate: its error, from the last two such changes; None unless they fell.
     """
 
     rows: list[Row]
     reference: str
     difference: float
     fem_change: float | None
+    fem_estimate: float | None
     solution: Any
     finest: fem.FEMSolution
 
@@ -177,6 +169,10 @@ class Comparison:
         ]
         if self.fem_change is not None:
             lines.append(f"The last FEM refinement changed that solution by {self.fem_change:.1e}.")
+        if self.fem_estimate is None:
+            lines.append("The FEM is not yet seen to converge; give it more seconds.")
+        else:
+            lines.append(f"Its own error is estimated at {self.fem_estimate:.1e}.")
         methods = [row.method for row in self.rows]
         if methods.count(_PRESCRIBED) < methods.count("pdesolve"):
             lines.append("The prescribed basis did not reach the tolerance in its time.")
@@ -192,6 +188,7 @@ class Comparison:
             "reference": self.reference,
             "difference": self.difference,
             "fem_change": self.fem_change,
+            "fem_estimate": self.fem_estimate,
             "error_estimate": float(self.solution.error_estimate),
             "rows": [row._asdict() for row in self.rows],
         }
@@ -279,14 +276,22 @@ def compare(
         share, least = (1 / 2, 3) if order == highest else (3 / 8 / (highest - 1), 1)
         runs = []
         for run in refinements(problem, order, share * seconds, least):
-            runs = [*runs[-1:], run]
+            runs = [*runs[-2:], run]
             rows.append(measured(run))
-            if len(runs) > 1 and (rows[-1].error or 0) < max(tol / 10, 1e-13):
+            if len(runs) >= max(2, least) and (rows[-1].error or 0) < max(tol / 10, 1e-13):
                 break
-    finest = runs[-1].solution
-    change = relative_distance(runs[0].solution, finest, points) if len(runs) > 1 else None
-    name = "pdesolve" if wanted is None else "exact solution"
-    return Comparison(rows, name, relative_distance(ours, finest, points), change, solution, finest)
+    samples = [run.solution(*points) for run in runs]
+    change = relative_distance(samples[-2], samples[-1], points) if len(runs) > 1 else None
+    estimate = remaining_error(samples)
+    return Comparison(
+        rows,
+        "pdesolve" if wanted is None else "exact solution",
+        relative_distance(ours, samples[-1], points),
+        change,
+        estimate if estimate < np.inf else None,
+        solution,
+        runs[-1].solution,
+    )
 
 
 def _tolerances(solve: Callable[[float], Any], tol: float) -> list[Run]:

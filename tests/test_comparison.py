@@ -40,6 +40,7 @@ def test_without_one_the_methods_are_measured_against_pdesolve():
     result = ps.compare(problem, seconds=0)
     data = json.loads(json.dumps(result.to_dict(), allow_nan=False))
     assert 0 < data["difference"] < 1e-4
+    assert data["difference"] < 1e-6 + data["fem_estimate"] < 1e-3
     assert data["reference"] == "pdesolve"
     assert [row["method"] for row in data["rows"] if row["error"] is None] == ["pdesolve"]
     assert "distance to pdesolve" in str(result)

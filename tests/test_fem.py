@@ -290,12 +290,12 @@ def outgoing_sphere():
 
 @pytest.mark.parametrize(
     ("case", "order"),
-    [(ball_with_robin, 1), (ball_with_zero_data, 2), (periodic_layers, 2)],
+    [(ball_with_robin, 1), (ball_with_zero_data, 2), (periodic_layers, 2), (periodic_layers, 3)],
 )
 def test_solid_convergence(case, order):
-    rate, error = convergence(*case(), order, (5, 10))
+    rate, error = convergence(*case(), order, (5, 10) if order < 3 else (3, 6))
     assert rate > order + 0.3
-    assert error < (5e-2, 3e-3)[order - 1]
+    assert error < (5e-2, 3e-3, 1e-4)[order - 1]
 
 
 def test_an_outgoing_wave_leaves_a_sphere():

@@ -1,4 +1,4 @@
-"""A sequence of ever finer meshes, steered in the plane by the residual indicator."""
+"""A sequence of ever finer meshes, steered by the residual indicator."""
 
 from collections.abc import Iterator
 
@@ -6,13 +6,14 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from pdesolve.arrays import Array
-from pdesolve.equations.interface import Statement
+from pdesolve.equations.interface import Outgoing, Periodic, Statement
 from pdesolve.equations.problem import Problem
 from pdesolve.fem.api import Baseline, FEMSolution
 from pdesolve.fem.bisection import RefinableMesh
 from pdesolve.fem.indicator import indicators
 from pdesolve.fem.mesh import Mesh
 from pdesolve.fem.sizing import corner_singularity
+from pdesolve.fem.tetrahedra import bisected, layered
 
 GROWTH = 2.5
 
@@ -21,31 +22,69 @@ def refinements(problem: Problem, order: int = 2) -> Iterator[FEMSolution]:
     """Solutions with about 2.5 times the unknowns of the last, until a `TooLargeError`.
 
     The first mesh is three times as coarse as that of `solve`. Each next one is made afresh with a
-    smaller size until, in the plane, adapting promises to halve the unknowns. From then on the
-    cells with the largest indicators are split.
+    smaller size until adapting promises to halve the unknowns. From then on the cells with the
+    largest indicators are split. In 3D, each mesh gets thin cells along its re-entrant edges.
     """
-    baseline = Baseline(problem, order)
+    yield from refined(Baseline(problem, order, stretch=True))
+
+
+def refined(baseline: Baseline) -> Iterator[FEMSolution]:
     statement, sizing = baseline.statement, baseline.sizing(3 * baseline.default_size())
+    coupled = any(isinstance(each, Periodic | Outgoing) for each in statement.conditions)
+    adapts = statement.dim == 2 or not (coupled or baseline.axis is not None)
+
+    mesh = baseline.mesh(sizing)
     while True:
-        mesh = baseline.mesh(sizing)
-        yield (solution := baseline.solve(mesh, sizing))
-        if statement.dim == 2:
-            errors = indicators(baseline.forms, solution.space, solution.values)
-            if _needed_share(errors, order) < 0.5:
+        elements, parents = layered(mesh) if adapts and statement.dim == 3 else (mesh, None)
+        yield (solution := baseline.solve(elements, sizing))
+        if adapts:
+            errors = _errors(baseline, solution, parents)
+            if _needed_share(errors, solution.order, statement.dim) < 0.5:
                 break
-        sizing = baseline.sizing(solution.size / GROWTH ** (1 / statement.dim))
-    refinable = RefinableMesh(statement, mesh)
-    while _adapt(statement, refinable, errors, order):
-        yield (solution := baseline.solve(refinable.mesh, sizing))
-        errors = indicators(baseline.forms, solution.space, solution.values)
+        # Fine details of the outline can keep a mesh from growing at first.
+        size, count = solution.size, len(mesh.cells)
+        while len(mesh.cells) < 2 * count:
+            size /= (GROWTH * count / len(mesh.cells)) ** (1 / statement.dim)
+            mesh = baseline.mesh(sizing := baseline.sizing(size))
+    if statement.dim == 2:
+        refinable = RefinableMesh(statement, mesh)
+        while _adapt(statement, refinable, errors, solution.order):
+            yield (solution := baseline.solve(refinable.mesh, sizing))
+            errors = _errors(baseline, solution)
+        return
+    while errors.any():
+        elements, parents = layered(mesh := _adapted_solid(mesh, errors))
+        yield (solution := baseline.solve(elements, sizing))
+        errors = _errors(baseline, solution, parents)
 
 
-def _needed_share(errors: Array, order: int) -> float:
-    """The share of these cells with which the best mesh has the same error, if η ∝ h^(p+1)."""
+def _errors(baseline: Baseline, solution: FEMSolution, parents: Array | None = None) -> Array:
+    """The indicator of each element, or of each of the `parents` that a layer has cut."""
+    errors = indicators(baseline.forms, solution.space, solution.values)
+    return errors if parents is None else np.sqrt(np.bincount(parents, errors**2))
+
+
+def _needed_share(errors: Array, order: int, dim: int) -> float:
+    """The share of these cells with which the best mesh has the same error, if η ∝ h^(p+d/2)."""
     if not errors.any():
         return 1.0
-    squares = (errors / errors.max()) ** 2
-    return (np.mean(squares ** (1 / (order + 1))) ** (order + 1) / squares.mean()) ** (1 / order)
+    squares, power = (errors / errors.max()) ** 2, 1 + 2 * order / dim
+    return (np.mean(squares ** (1 / power)) ** power / squares.mean()) ** (1 / (power - 1))
+
+
+def _adapted_solid(mesh: Mesh, errors: Array) -> Mesh:
+    """With the worst cells halved until there are `GROWTH` times as many.
+
+    Indicators are weighted by √h, since the L² error is the aim. A child's is forecast to fall as
+    h³: more slowly than in a smooth solution, and faster than at a singular edge.
+    """
+    start, densities = len(errors), errors * _sizes(mesh) ** -2.5
+    while (missing := GROWTH * start - len(densities)) > 0.2 * start:
+        errors = densities * _sizes(mesh) ** 3
+        worst = np.argsort(-errors)[: int(missing / 5) + 1]
+        mesh, parents = bisected(mesh, worst[errors[worst] > errors.max() / 4])
+        densities = densities[parents]
+    return mesh
 
 
 def _adapt(statement: Statement, refinable: RefinableMesh, errors: Array, order: int) -> bool:
@@ -82,6 +121,6 @@ def _adapt(statement: Statement, refinable: RefinableMesh, errors: Array, order:
 
 
 def _sizes(mesh: Mesh) -> Array:
-    """The root of twice each cell's area."""
-    (ax, ay), (bx, by) = np.diff(mesh.points[:, mesh.cells], axis=2).transpose(2, 0, 1)
-    return np.sqrt(abs(ax * by - ay * bx))
+    """The side of a right-angled cell with the same measure."""
+    spans = np.diff(mesh.points.T[mesh.cells], axis=1)
+    return abs(np.linalg.det(spans)) ** (1 / len(mesh.points))

@@ -1,11 +1,12 @@
 """Constraints among the unknowns, and the sparse solve."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
-from scipy.sparse.linalg import splu
+from scipy.sparse.linalg import LinearOperator, cg, splu
 from scipy.spatial import KDTree
 
 from pdesolve.arrays import Array
@@ -28,7 +29,8 @@ def nodal_values(statement: Statement, space: Space, system: System, imbalance: 
     free = ~system.held[leaders]
     known = np.where(free, 0, factors * system.values[leaders])
     columns = np.unique(leaders[free], return_inverse=True)[1]
-    where, shape = (np.flatnonzero(free), columns), (space.count, columns.max(initial=-1) + 1)
+    where = np.flatnonzero(free).astype(np.int32), columns.astype(np.int32)
+    shape = space.count, int(columns.max(initial=-1)) + 1
     # The fluxes through periodic sides cancel if the test functions take the inverse factor.
     trial = sparse.csr_array((_narrowed(factors[free]), where), shape)
     test = sparse.csr_array((_narrowed((system.flux_weights / factors)[free]), where), shape).T
@@ -42,7 +44,7 @@ def nodal_values(statement: Statement, space: Space, system: System, imbalance: 
             trial.T @ system.volumes,
             abs(trial.T) @ anchored > 0,
             imbalance,
-            space.dim,
+            partial(_solver, space=space, trial=trial, leaders=np.unique(leaders[free])),
         )
     return values if statement.is_complex else values.real
 
@@ -84,7 +86,7 @@ def _solved(
     volumes: Array,
     anchored: Array,
     imbalance: float,
-    dim: int,
+    solver: Callable[[sparse.csr_array], Callable[[Array], Array]],
 ) -> Array:
     """The solution, with mean zero on each body where nothing anchors it.
 
@@ -93,10 +95,10 @@ def _solved(
     count, bodies = connected_components(abs(matrix), directed=False)
     loose = np.flatnonzero(np.bincount(bodies, anchored, count) == 0)
     if not len(loose):
-        return _solver(matrix, dim)(load)
+        return solver(matrix)(load)
     pins = np.array([np.where(bodies == body, abs(volumes), 0).argmax() for body in loose])
     springs = sparse.csr_array((matrix.diagonal()[pins], (pins, pins)), matrix.shape)
-    solve = _solver(matrix + springs, dim)
+    solve = solver(matrix + springs)
     values, response = solve(load), solve(volumes)
     for body, pin in zip(loose, pins):
         members = bodies == body
@@ -113,10 +115,18 @@ def _solved(
     return values
 
 
-def _solver(matrix: sparse.csr_array, dim: int) -> Callable[[Array], Array]:
+def _solver(
+    matrix: sparse.csr_array, space: Space, trial: sparse.csr_array, leaders: Array
+) -> Callable[[Array], Array]:
     """For complex right-hand sides. A real matrix stays real."""
-    large = dim == 3 and matrix.shape[0] > _SMALLEST_MULTIGRID
-    solve = _multigrid(matrix) if large else _factored(matrix)
+    if space.dim == 2 or matrix.shape[0] <= _SMALLEST_MULTIGRID:
+        solve = _factored(matrix)
+    elif space.order == 3 and np.isrealobj(matrix.data) and np.isrealobj(trial.data):
+        hats = space.hats()
+        vertices = trial[: hats.shape[1], : np.searchsorted(leaders, hats.shape[1])]
+        solve = _two_level(matrix, hats[leaders] @ vertices)
+    else:
+        solve = _multigrid(matrix)
     if np.iscomplexobj(matrix.data):
         return lambda load: solve(load + 0j)
     return lambda load: solve(load.real) + 1j * (solve(load.imag) if load.imag.any() else 0)
@@ -132,6 +142,38 @@ def _factored(matrix: sparse.csr_array) -> Callable[[Array], Array]:
         raise IllPosedError(
             "The finite element matrix is singular: the problem has no unique solution."
         ) from None
+
+
+def _two_level(matrix: sparse.csr_array, linear: sparse.csr_array) -> Callable[[Array], Array]:
+    """Conjugate gradients, with Gauss-Seidel sweeps around an exact solve in the `linear` elements.
+
+    Multigrid takes over unless the matrix proves symmetric and definite.
+    """
+    from pyamg.relaxation.relaxation import gauss_seidel
+
+    probe = np.cos(np.arange(matrix.shape[0]))
+    skew = np.linalg.norm(matrix @ probe - probe @ matrix) / np.linalg.norm(matrix @ probe)
+    if skew > 1e-10 or not linear.shape[1]:
+        return _multigrid(matrix)
+    coarse = sparse.csc_array(linear.T @ (matrix @ linear))
+    factors = splu(coarse, "MMD_AT_PLUS_A", 0, relax=1, options={"SymmetricMode": True})
+    if np.ptp(np.sign(factors.U.diagonal())):
+        return _multigrid(matrix)
+    matrix.indices, matrix.indptr = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
+
+    def cycle(residual: Array) -> Array:
+        values = np.zeros_like(residual)
+        gauss_seidel(matrix, values, residual, sweep="forward")
+        values += linear @ factors.solve((residual - matrix @ values) @ linear)
+        gauss_seidel(matrix, values, residual, sweep="backward")
+        return values
+
+    def solve(load: Array) -> Array:
+        preconditioner = LinearOperator(matrix.shape, cycle, dtype=float)
+        values, stalled = cg(matrix, load, rtol=1e-9, maxiter=1500, M=preconditioner)
+        return _multigrid(matrix)(load) if stalled else values
+
+    return solve
 
 
 def _thinned(matrix: sparse.csr_matrix, constant: Array) -> sparse.csr_matrix:

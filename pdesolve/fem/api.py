@@ -15,6 +15,7 @@ from pdesolve.fem.algebra import TooLargeError, nodal_values
 from pdesolve.fem.assembly import System
 from pdesolve.fem.mesh import Mesh
 from pdesolve.fem.planar import planar_mesh
+from pdesolve.fem.prisms import prism_axis, prism_mesh
 from pdesolve.fem.segments import Segments
 from pdesolve.fem.sizing import Sizing, expected_unknowns, suitable_size
 from pdesolve.fem.solid import solid_mesh
@@ -23,7 +24,7 @@ from pdesolve.geometry.domain import Domain
 from pdesolve.geometry.interface import Frame
 from pdesolve.memory import memory_budget, readable_size
 
-_BYTES_PER_UNKNOWN = {2: 8e3, 3: 1e4}
+_BYTES_PER_UNKNOWN = {2: (8e3,) * 4, 3: (1e4, 1e4, 5e3)}
 _POINTS_PER_BATCH = 20_000
 
 
@@ -32,6 +33,7 @@ class FEMSolution:
 
     dofs: the number of nodal values, those on the boundary included.
     order, size: the elements' degree, and their edge length away from singularities.
+    error_estimate: of the relative L² error, from `converge`; otherwise infinite.
     space, values: the elements, in unit coordinates, and the nodal values.
     """
 
@@ -40,6 +42,7 @@ class FEMSolution:
     ) -> None:
         self.domain, self.dofs, self.order, self.size = domain, space.count, space.order, size
         self._frame, self.space, self.values = frame, space, values
+        self.error_estimate = np.inf
 
     def __repr__(self) -> str:
         return f"FEMSolution(order={self.order}, size={self.size:.3g}, dofs={self.dofs})"
@@ -58,16 +61,24 @@ class FEMSolution:
 
 
 def highest_order(dim: int) -> int:
-    """The highest order of scikit-fem's Lagrange elements on triangles or tetrahedra."""
+    """The highest order of the Lagrange elements on triangles or tetrahedra."""
     return len(ELEMENTS[dim])
 
 
 class Baseline:
-    """One problem and order, to be solved on any number of meshes."""
+    """One problem and order, to be solved on any number of meshes.
 
-    def __init__(self, problem: Problem, order: int) -> None:
+    turn: in 3D, the largest angle through which a curved edge may turn.
+    stretch: whether a long prism gets cells that are longer than the size.
+    """
+
+    def __init__(
+        self, problem: Problem, order: int, turn: float = 0.5, stretch: bool = False
+    ) -> None:
         self.statement = compile_problem(problem)
+        self._turn = min(turn, 0.5) if self.statement.dim == 3 else 0.5
         self.forms = divergence_forms(self.statement)
+        self.axis = prism_axis(self.statement, self.forms) if stretch else None
         self._domain, self._frame = problem.domain, self.statement.partition.frame
         self._order, highest = order, highest_order(self.statement.dim)
         if isinstance(order, bool) or not isinstance(order, Integral) or not 1 <= order <= highest:
@@ -81,10 +92,13 @@ class Baseline:
     def sizing(self, size: float) -> Sizing:
         """For an edge length in the domain's units."""
         unit_size = min(size / self._frame.scale, 2.0)
-        _require(memory_needed(self.statement, self._order, unit_size), f"of size {size:.3g}")
-        return Sizing(self.statement, self._order, unit_size)
+        if self.axis is None:
+            _require(memory_needed(self.statement, self._order, unit_size), f"of size {size:.3g}")
+        return Sizing(self.statement, self._order, unit_size, self._turn, self.axis)
 
     def mesh(self, sizing: Sizing) -> Mesh:
+        if self.axis is not None:
+            return prism_mesh(self.statement, sizing, self.axis)
         if self.statement.dim == 3:
             return solid_mesh(self.statement, sizing)
         return planar_mesh(Segments(self.statement, sizing), sizing)
@@ -92,7 +106,8 @@ class Baseline:
     def solve(self, mesh: Mesh, sizing: Sizing) -> FEMSolution:
         """On the mesh of `sizing`, or a refinement of it."""
         space = Space(mesh, self._order)
-        _require(_BYTES_PER_UNKNOWN[space.dim] * space.count, f"with {space.count:,} unknowns")
+        memory = _BYTES_PER_UNKNOWN[space.dim][space.order - 1] * space.count
+        _require(memory, f"with {space.count:,} unknowns")
         # Cutting corners off curves unbalances compatible data by about this much.
         imbalance = 1e-3 + (sizing.turn**2 / 2 if self._order == 1 else sizing.turn**4 / 5)
         system = System(self.statement, self.forms, space)
@@ -104,7 +119,7 @@ class Baseline:
 def solve(problem: Problem, order: int = 2, size: float | None = None) -> FEMSolution:
     """Solve with isoparametric Lagrange elements. There is no estimate of the error.
 
-    order: 1 to 4 in the plane, 1 or 2 in space.
+    order: 1 to 4 in the plane, 1 to 3 in space.
     size: the edge length in the domain's units, away from corners. By default it follows the
         domain's extent and the wavenumber.
     """
@@ -119,7 +134,8 @@ def solve(problem: Problem, order: int = 2, size: float | None = None) -> FEMSol
 
 def memory_needed(statement: Statement, order: int, unit_size: float) -> float:
     """Roughly, in bytes. A radiation condition couples all the unknowns on its boundary."""
-    needed = _BYTES_PER_UNKNOWN[statement.dim] * expected_unknowns(statement, order, unit_size)
+    unknowns = expected_unknowns(statement, order, unit_size)
+    needed = _BYTES_PER_UNKNOWN[statement.dim][order - 1] * unknowns
     for condition in statement.conditions:
         if isinstance(condition, Outgoing):
             across = condition.radius * min(order / unit_size, 1e50)

@@ -46,7 +46,7 @@ class System:
 
     def __init__(self, statement: Statement, forms: list[DivergenceForm], space: Space) -> None:
         self._statement, self._forms, self._space = statement, forms, space
-        self._blocks: list[tuple[Array, Array]] = []
+        self._blocks: list[sparse.csr_array] = []
         self.load = np.zeros(space.count, dtype=complex)
         self.values = np.zeros(space.count, dtype=complex)
         self.flux_weights = np.ones(space.count, dtype=complex)
@@ -68,9 +68,18 @@ class System:
                 self._add_outgoing(part, condition)
         self.held = self._holds > 0
         self.values[self.held] /= self._holds[self.held]
-        indices, entries = (np.concatenate(arrays, axis=-1) for arrays in zip(*self._blocks))
-        self._blocks.clear()
-        self.matrix = sparse.csr_array((entries, tuple(indices)), shape=(space.count,) * 2)
+        self.matrix = self._blocks.pop()
+        while self._blocks:
+            self.matrix = self.matrix + self._blocks.pop()
+
+    def _add_block(self, indices: Array, entries: Array) -> None:
+        """Blocks of like size are summed at once: repeated entries would take much memory."""
+        block = sparse.csr_array(
+            (entries, tuple(indices.astype(np.int32))), (self._space.count,) * 2
+        )
+        while self._blocks and self._blocks[-1].nnz < 2 * block.nnz:
+            block = block + self._blocks.pop()
+        self._blocks.append(block)
 
     def _add_form(
         self, piece: Piece, diffusion: Array | None, advection: Array, reaction: Array
@@ -95,7 +104,7 @@ class System:
         block = skfem.BilinearForm(integrand, dtype=np.result_type(float, *present)).elemental(
             piece
         )
-        self._blocks.append((block.indices, block.data))
+        self._add_block(block.indices, block.data)
         self.anchored[piece.element_dofs] |= c is not None
 
     def _add_data(self, target: Array, piece: Piece, density: Array) -> None:
@@ -223,7 +232,7 @@ class System:
             moments = moments + space.quadrature_matrix(piece)[dofs] @ modes.T
         kappa = self._forms[piece.region](points[:, :1]).conductivity[0, 0, 0]
         indices = np.array(np.meshgrid(dofs, dofs, indexing="ij")).reshape(2, -1)
-        self._blocks.append((indices, ((moments * (-kappa * slopes)) @ moments.T).ravel()))
+        self._add_block(indices, ((moments * (-kappa * slopes)) @ moments.T).ravel())
         self.anchored[dofs] |= slopes[0] != 0
 
     def _check_interfaces(self) -> None:

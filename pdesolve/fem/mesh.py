@@ -24,3 +24,8 @@ class Mesh(NamedTuple):
     parts: Array
     curved: Array
     bulge: Callable[[Array, Array], Array]
+
+
+def parabolas(offsets: Array) -> Callable[[Array, Array], Array]:
+    """The `bulge` of quadratic edges, whose middles lie `offsets` (e, d) from their chords."""
+    return lambda chosen, fractions: offsets[chosen].T[:, :, None] * 4 * fractions * (1 - fractions)

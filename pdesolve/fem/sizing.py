@@ -13,8 +13,8 @@ from pdesolve.geometry.interface import Corner
 
 _SMALLEST = 1e-8
 _THICKNESSES = {2: 10, 3: 4}
-_ELEMENTS_ACROSS = {2: (48, 24, 16, 12), 3: (20, 10)}
-_RADIANS_PER_ELEMENT = {2: (0.15, 0.6, 1.2, 1.8), 3: (0.4, 0.9)}
+_ELEMENTS_ACROSS = {2: (48, 24, 16, 12), 3: (20, 10, 7)}
+_RADIANS_PER_ELEMENT = {2: (0.15, 0.6, 1.2, 1.8), 3: (0.4, 0.9, 1.4)}
 _DEFAULT_UNKNOWNS = {2: 200_000, 3: 100_000}
 
 
@@ -39,14 +39,14 @@ def suitable_size(statement: Statement, forms: list[DivergenceForm], order: int)
     Waves are resolved at any price, since a mesh that misses them is wrong everywhere.
     """
     dim = statement.dim
-    wavenumber, rate = _rates(statement, forms)
+    wavenumber, rate = rates(statement, forms)
     size = extent(statement) / _ELEMENTS_ACROSS[dim][order - 1]
     size /= max(1, size * rate / _RADIANS_PER_ELEMENT[dim][order - 1])
     size *= max(1, expected_unknowns(statement, order, size) / _DEFAULT_UNKNOWNS[dim]) ** (1 / dim)
     return size / max(1, size * wavenumber / (0.6 * order))
 
 
-def _rates(statement: Statement, forms: list[DivergenceForm]) -> tuple[float, float]:
+def rates(statement: Statement, forms: list[DivergenceForm]) -> tuple[float, float]:
     """The largest typical wavenumber of a cell, and the top rate of waves, decay or drift."""
     wavenumber = rate = 0.0
     for cell in statement.partition.cells:
@@ -77,14 +77,26 @@ class Sizing:
     3D that would take too many elements, so there they stop at a quarter of `size`.
 
     turn: the largest angle through which a curved edge may turn.
+    axis: that of a prism. Sizes are then those of its section, at points in the plane.
     """
 
-    def __init__(self, statement: Statement, order: int, size: float) -> None:
+    def __init__(
+        self,
+        statement: Statement,
+        order: int,
+        size: float,
+        turn: float = 0.5,
+        axis: int | None = None,
+    ) -> None:
         radius = extent(statement) / 3
-        self.size, self.turn = size, min(0.5, 2 * size / radius)
-        smallest = _SMALLEST if statement.dim == 2 else size / 4
+        self.size, self.turn = size, min(turn, 2 * size / radius)
+        smallest = _SMALLEST if statement.dim == 2 else size / (4 if axis is None else 30)
         centers, laws = [], []
         for point, exponent, strength, half_edge in _singularities(statement, radius):
+            if axis is not None:
+                if np.linalg.norm(np.delete(half_edge * np.ones(3), axis)) > 1e-8:
+                    continue
+                point, half_edge = np.delete(point, axis), 0.0
             grade = min(1.8 * exponent, exponent + 1) / (order + 1)
             factor = size * max(strength, 1e-30) ** (-1 / (order + 1)) / radius ** (1 - grade)
             innermost = max(min(factor, 10) ** (1 / grade), smallest)

@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 from pdesolve.arrays import Array
 from pdesolve.equations.interface import Statement
 from pdesolve.errors import PDESolveError
-from pdesolve.fem.mesh import Mesh
+from pdesolve.fem.mesh import Mesh, parabolas
 from pdesolve.fem.sizing import Sizing
 from pdesolve.fem.surface import Surface, surface_mesh
 from pdesolve.geometry.meshfiles.outline import SIDES
@@ -39,11 +39,7 @@ def solid_mesh(statement: Statement, sizing: Sizing) -> Mesh:
     edges = triangles[:, SIDES[3]].reshape(-1, 2)
     offsets = surface.middles.reshape(-1, 3) - points[edges].mean(axis=1)
     bent = abs(offsets).max(axis=1) > 1e-13
-
-    def bulge(chosen: Array, fractions: Array) -> Array:
-        return offsets[bent][chosen].T[:, :, None] * 4 * fractions * (1 - fractions)
-
-    parts = surface.labels[outer, 0]
+    parts, bulge = surface.labels[outer, 0], parabolas(offsets[bent])
     return Mesh(points.T, cells, regions, triangles[outer], parts, edges[bent], bulge)
 
 

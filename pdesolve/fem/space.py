@@ -13,12 +13,13 @@ from skfem.assembly import Dofs
 from skfem.quadrature import get_quadrature
 
 from pdesolve.arrays import Array
+from pdesolve.fem.cubic import ElementTetP3
 from pdesolve.fem.mesh import Mesh
 from pdesolve.geometry.meshfiles.topology import find_rows
 
 ELEMENTS = {
     2: (skfem.ElementTriP1, skfem.ElementTriP2, skfem.ElementTriP3, skfem.ElementTriP4),
-    3: (skfem.ElementTetP1, skfem.ElementTetP2),
+    3: (skfem.ElementTetP1, skfem.ElementTetP2, ElementTetP3),
 }
 _POINTS_PER_BATCH = 30_000
 
@@ -181,6 +182,17 @@ class Space:
         )
         return sparse.csr_array(
             (entries.ravel(), tuple(w.ravel() for w in where)), (self.count, piece.dx.size)
+        )
+
+    def hats(self) -> sparse.csr_array:
+        """(N, vertices): the linear elements' shape functions at the nodes. Vertices come first."""
+        first = np.unique(self.cell_dofs, return_index=True)[1]
+        cells, local = np.divmod(first, self.cell_dofs.shape[1])
+        weights = barycentric(self.element.doflocs.T).T[local]
+        rows, corners = np.nonzero(weights > 1e-9)
+        where = rows.astype(np.int32), self.cell_dofs[cells[rows], corners]
+        return sparse.csr_array(
+            (weights[rows, corners], where), (self.count, self.topology.nvertices)
         )
 
     def boundary_dofs(self, part: int) -> Array:

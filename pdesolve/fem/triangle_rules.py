@@ -1,4 +1,4 @@
-"""Quadrature on the reference triangle, beyond scikit-fem's tables."""
+"""Quadrature on the reference simplices, beyond scikit-fem's tables."""
 
 import numpy as np
 
@@ -23,3 +23,14 @@ def collapsed_rule(count: int, clustered: bool = False) -> tuple[Array, Array]:
         points = np.sin(np.pi / 2 * points) ** 2
     x, y = np.repeat(points, count), np.outer(1 - points, points).ravel()
     return np.array([x, y]), np.outer(weights * (1 - points), weights).ravel()
+
+
+def simplex_rule(dim: int, count: int) -> tuple[Array, Array]:
+    """Points (dim, count^dim) and positive weights, exact up to degree 2 count - dim."""
+    heights, shares = interval_rule(count)
+    if dim == 1:
+        return heights[None], shares
+    points, weights = simplex_rule(dim - 1, count)
+    rest = ((1 - heights)[:, None] * points[:, None]).reshape(dim - 1, -1)
+    weights = np.outer(shares * (1 - heights) ** (dim - 1), weights).ravel()
+    return np.vstack([heights.repeat(count ** (dim - 1)), rest]), weights

@@ -1,0 +1,75 @@
+"""How far a sequence of finite element solutions has converged, and refining until it has."""
+
+from collections.abc import Sequence
+from numbers import Real
+
+import numpy as np
+from scipy.stats import qmc
+
+from pdesolve.arrays import Array
+from pdesolve.equations.problem import Problem, check_problem
+from pdesolve.errors import InputError, ToleranceError
+from pdesolve.fem.adaptive import refined
+from pdesolve.fem.algebra import TooLargeError
+from pdesolve.fem.api import Baseline, FEMSolution, highest_order
+from pdesolve.geometry.domain import Domain
+
+_NOISE = 1e-8
+"""Where the elements hold the solution exactly, the sparse solve leaves changes up to this."""
+
+
+def sample_points(domain: Domain, count: int = 4000) -> Array:
+    """Fixed quasi-random points (d, m), uniform in the domain; fewer if it is very thin."""
+    lower, upper = np.asarray(domain.bounds, dtype=float)
+    share = domain.measure / np.prod(upper - lower)
+    cloud = qmc.Halton(domain.dim, rng=0).random(min(int(1.2 * count / share), 2_000_000))
+    points = (lower + cloud * (upper - lower)).T
+    return points[:, domain.contains(*points)][:, :count]
+
+
+def remaining_error(samples: Sequence[Array]) -> float:
+    """The relative L² error of the last of these solutions, given by their values at some points.
+
+    It is the sum of the changes to come, if they fall as the last two did, but by 2.5 times
+    at best. That is infinite if they did not fall, or if there are fewer than three solutions.
+    """
+    if len(samples) < 3:
+        return np.inf
+    scale = np.linalg.norm(samples[-1]) or np.sqrt(len(samples[-1]))
+    before, last = (np.linalg.norm(np.diff(samples[-3:], axis=0), axis=1) / scale).tolist()
+    if last <= _NOISE:
+        return last
+    return last * max(2 / 3, last / (before - last)) if last < before else np.inf
+
+
+def converge(problem: Problem, tol: float) -> FEMSolution:
+    """The first of the `refinements` at the highest order whose `error_estimate` is within `tol`.
+
+    tol: bounds the estimate of the relative L² error.
+    Raises `ToleranceError`, with the finest solution, if the memory runs out first.
+    """
+    check_problem(problem)
+    if isinstance(tol, bool) or not isinstance(tol, Real) or not 1e-12 <= tol < 1:
+        raise InputError(f"tol is a relative error from 1e-12 to below 1, like 1e-3; got {tol!r}.")
+    # Quadratic patches that turn by θ stray by about θ⁴ / 200 radii, and bisection keeps them.
+    turn = (10 * float(tol)) ** 0.25
+    baseline = Baseline(problem, highest_order(problem.domain.dim), turn, stretch=True)
+    points, reason = sample_points(problem.domain), "The cells cannot be split any further."
+    samples: list[Array] = []
+    solution = None
+    try:
+        for solution in refined(baseline):
+            samples.append(solution(*points))
+            solution.error_estimate = remaining_error(samples)
+            if solution.error_estimate <= tol:
+                return solution
+    except TooLargeError:
+        if solution is None:
+            raise
+        reason = "A finer mesh is too large for the memory or the sparse solver."
+    assert solution is not None
+    raise ToleranceError(
+        f"Finite elements reach an estimated error of {solution.error_estimate:.1e}, "
+        f"not {tol:.1e}, with {solution.dofs:,} unknowns. {reason} Loosen tol.",
+        solution,
+    )
