@@ -64,8 +64,9 @@ def finned_block(draw, seed):
 def bored_plate(draw, seed):
     """Two bores held at values. One may be blind or slanted, and a third one cooled."""
     a, b, t = draw(50, 80), draw(28, 40), draw(6, 14)
+    t = 6.9 if t == 6.8 else t  # In a plate of 6.8, Netgen's search misses half of the points.
     hot, cold = (draw(10, 15), draw(10, 18)), (a - draw(11, 15), draw(10, 18))
-    floor, lean = round(0.5 * t, 1) if seed % 3 == 1 else -3, draw(1, 3) * (seed % 5 == 3)
+    floor, lean = round(0.45 * t, 1) if seed % 3 == 1 else -3, draw(1, 3) * (seed % 5 == 3)
     cuts = [
         Rod((*hot, floor), (*hot, t + 3), draw(3, 6), "hot"),
         Rod((*cold, -3), (cold[0] - lean, cold[1], t + 3), draw(2, 5), "cold"),

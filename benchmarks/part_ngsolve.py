@@ -46,10 +46,14 @@ def _selects(key, face):
     return key is ... or face.name == key
 
 
-def geometry(part):
+def _fused(shapes):
+    half = len(shapes) // 2
+    return _fused(shapes[:half]) + _fused(shapes[half:]) if half else _solid(shapes[0])
+
+
+def geometry(part, marked):
     """Faces are named `part0`, `part1`, ... in the order of `bc`, or `inner`."""
-    whole = reduce(operator.add, map(_solid, part.bodies))
-    whole = reduce(operator.sub, map(_solid, part.cuts), whole)
+    whole = reduce(operator.sub, map(_solid, part.cuts), _fused(part.bodies))
     pieces = [whole]
     for index, insert in enumerate(part.inserts):
         pieces[0] -= _solid(insert.shape)
@@ -62,7 +66,8 @@ def geometry(part):
     for face, count in owners.items():
         index = next(i for i, key in enumerate(part.bc) if _selects(key, face))
         face.name = "inner" if count > 1 else f"part{index}"
-    _mark_singular_edges(part, owners)
+    if marked:
+        _mark_singular_edges(part, owners)
     return occ.OCCGeometry(shape)
 
 
@@ -93,7 +98,7 @@ def _mark_singular_edges(part, faces):
 
 def make_mesh(part, order, layers, size, curvature):
     """`size` is a share of the longest side, and `curvature` the elements to a radius."""
-    mesh = geometry(part).GenerateMesh(
+    mesh = geometry(part, marked=layers > 0).GenerateMesh(
         maxh=size * np.ptp(part.bounds(), axis=0).max(),
         curvaturesafety=curvature,
         grading=0.45,

@@ -45,7 +45,11 @@ def converged(part, fins=None):
             both = np.where(np.isfinite(coarse.values), fine.values, np.nan)
             doubts = part.error(coarse.values, both), fine.flux_error(coarse.fluxes)
             print(f"  {method}: values moved by {doubts[0]:.1e}, fluxes by {doubts[1]:.1e}")
-            if doubts[0] <= part.tol / 10 and doubts[1] <= part.tol:
+            if (
+                np.isfinite(both).mean() >= 0.98
+                and doubts[0] <= part.tol / 10
+                and doubts[1] <= part.tol
+            ):
                 return fine._replace(doubt=doubts[0], flux_doubt=doubts[1])
         coarse = fine
     return None

@@ -3,10 +3,11 @@
     python benchmarks/parts.py [NAME ...] [--max-seconds 60]
 
 Each solve has a fresh process, warmed on a small block. Times are wall times from the description
-to the answer, on all cores. Memory is the peak resident size. Errors are against the stored
+to the answer. Memory is the peak resident size. Errors are against the stored
 references: of u as the promise measures it, and of the worst flux over the integral of |flux|.
 NGSolve runs if it is installed, with the first of six rising settings that reached 1e-3; it has no
-estimate of its own. The exit status is 1 if a solve fails or breaks the promise.
+estimate of its own. Its time, mostly that of meshing, is the better of one thread and all.
+The exit status is 1 if a solve fails or breaks the promise.
 """
 
 import argparse
@@ -14,7 +15,9 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import nullcontext
 from importlib.util import find_spec
+from math import inf
 from multiprocessing import get_context
 from typing import NamedTuple
 
@@ -124,15 +127,23 @@ def with_pdesolve(name, max_seconds):
         return f"{type(error).__name__}: {error}"
 
 
-def with_ngsolve(name):
+def with_ngsolve(name, threads):
     import ngsolve
     from part_ngsolve import Answer
 
     def run(part):
-        with ngsolve.TaskManager():
+        with ngsolve.TaskManager() if threads else nullcontext():
             return Answer(part, *(SETTINGS[name] if part is not WARM_UP else (2, 1)))
 
     return _measured(name, run, lambda _, answer, reference: answer.errors(reference))
+
+
+def best_of_ngsolve(name):
+    """With one thread or with all, which wait for each other on a busy machine."""
+    if not find_spec("ngsolve"):
+        return "not installed"
+    runs = [in_fresh_process(with_ngsolve, name, threads) for threads in (False, True)]
+    return min(runs, key=lambda run: run.seconds if is_right(run) else inf)
 
 
 def in_fresh_process(function, *arguments):
@@ -181,7 +192,7 @@ def main(arguments=None):
     results = {}
     for name in options.names or PARTS:
         ours = in_fresh_process(with_pdesolve, name, options.max_seconds)
-        theirs = in_fresh_process(with_ngsolve, name) if find_spec("ngsolve") else "not installed"
+        theirs = best_of_ngsolve(name)
         both = is_right(ours) and is_right(theirs)
         ratio = f"{ours.seconds / theirs.seconds:.2g}" if both else "-"
         print_row(name, *cells(ours), *cells(theirs), ratio)
