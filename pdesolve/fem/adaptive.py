@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from pdesolve.arrays import Array
-from pdesolve.equations.interface import Outgoing, Periodic, Statement
+from pdesolve.equations.interface import Periodic, Statement
 from pdesolve.equations.problem import Problem
 from pdesolve.fem.api import Baseline, FEMSolution
 from pdesolve.fem.bisection import RefinableMesh
@@ -30,8 +30,8 @@ def refinements(problem: Problem, order: int = 2) -> Iterator[FEMSolution]:
 
 def refined(baseline: Baseline) -> Iterator[FEMSolution]:
     statement, sizing = baseline.statement, baseline.sizing(3 * baseline.default_size())
-    coupled = any(isinstance(each, Periodic | Outgoing) for each in statement.conditions)
-    adapts = statement.dim == 2 or not (coupled or baseline.axis is not None)
+    periodic = any(isinstance(each, Periodic) for each in statement.conditions)
+    adapts = statement.dim == 2 or not (periodic or baseline.axis is not None)
 
     mesh = baseline.mesh(sizing)
     while True:

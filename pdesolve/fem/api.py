@@ -25,6 +25,7 @@ from pdesolve.geometry.interface import Frame
 from pdesolve.memory import memory_budget, readable_size
 
 _BYTES_PER_UNKNOWN = {2: (8e3,) * 4, 3: (1e4, 1e4, 5e3)}
+_BYTES_PER_COUPLING = 100
 _POINTS_PER_BATCH = 20_000
 
 
@@ -107,6 +108,9 @@ class Baseline:
         """On the mesh of `sizing`, or a refinement of it."""
         space = Space(mesh, self._order)
         memory = _BYTES_PER_UNKNOWN[space.dim][space.order - 1] * space.count
+        for part, condition in enumerate(self.statement.conditions):
+            if isinstance(condition, Outgoing):
+                memory += _BYTES_PER_COUPLING * len(space.boundary_dofs(part)) ** 2
         _require(memory, f"with {space.count:,} unknowns")
         # Cutting corners off curves unbalances compatible data by about this much.
         imbalance = 1e-3 + (sizing.turn**2 / 2 if self._order == 1 else sizing.turn**4 / 5)
@@ -139,7 +143,8 @@ def memory_needed(statement: Statement, order: int, unit_size: float) -> float:
     for condition in statement.conditions:
         if isinstance(condition, Outgoing):
             across = condition.radius * min(order / unit_size, 1e50)
-            needed += 100 * (2 * np.pi * across if statement.dim == 2 else 20 * across**2) ** 2
+            on_boundary = 2 * np.pi * across if statement.dim == 2 else 20 * across**2
+            needed += _BYTES_PER_COUPLING * on_boundary**2
     return needed
 
 

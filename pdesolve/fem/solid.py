@@ -65,8 +65,8 @@ def _filled(statement: Statement, surface: Surface, sizing: Sizing) -> tuple[Arr
             maxh=0.75 * sizing.size,
             grading=_GRADING,
             filldist=0.0,
-            optsteps3d=1,
-            optimize3d="cmsmsm",
+            optsteps3d=2,
+            optimize3d="cmdmustm",
             parallel_meshing=False,
         )
     except Exception as error:  # Netgen's own exceptions derive from nothing narrower.
