@@ -87,6 +87,17 @@ def test_set_operations_with_other_solids(read, name):
     assert sum(volumes(solid, [ball]).values()) == approx(volume, rel=1e-8)
 
 
+@pytest.mark.parametrize("digits", [7, 15])
+def test_a_fillet_with_rounded_numbers_can_be_drilled(tmp_path, digits):
+    path = cad.write(tmp_path / "part.step", cad.tilted(cad.filleted(cad.cylinder(1, 1), 0.2)))
+    head, data = path.read_text().split("DATA;")
+    data = re.sub(r"\d+\.\d+(E[-+]?\d+)?", lambda match: f"{float(match[0]):.{digits}f}", data)
+    path.write_text(f"{head}DATA;{data}")
+    solid, ball = ps.read_domain(path), ps.Ball((0.9, 0.3, 0.1), 0.5)
+    volume = pi - 4 * pi * (0.04 * 0.9 - pi / 100 * 0.8 - 0.008 / 3)
+    assert (solid - ball).measure + (solid & ball).measure == approx(volume, rel=1e-6)
+
+
 def test_units(tmp_path):
     path = cad.write(tmp_path / "inch.step", cad.box((0, 0, 0), (25.4, 50.8, 25.4)), unit="INCH")
     for unit, size in [(None, 1), ("m", 0.0254)]:

@@ -6,9 +6,11 @@ of its result are then moved onto the exact surfaces, and the stand-ins are forg
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain
 
 import numpy as np
 from manifold3d import Manifold, ManifoldError, Mesh64
+from scipy.spatial import KDTree
 
 from pdesolve.arrays import Array
 from pdesolve.errors import InputError
@@ -24,10 +26,10 @@ from pdesolve.geometry.solid.vectors import (
     clusters,
     cross,
     dot,
-    joined,
     least,
     linked,
     norm,
+    off_axis,
     sums,
     unit,
 )
@@ -176,15 +178,17 @@ def _absorbed(faces: Array, sheets: Array) -> Array:
 
 def _guides(fine: Shell, parents: Array, segments: Array, faces: Array) -> Array:
     """For each segment (n, 2, 3) between two faces, the original edge that it is part of, or -1."""
-    numbers, owners, _, _ = fine.halves
-    edges = numbers % len(fine.ends)
-    needed = (fine.sheets["kind"][owners] != PLANE) | fine.bent[edges]
-    rows, hit = joined(faces.ravel(), owners[needed])
-    rows, edges = rows // 2, edges[needed][hit]
+    edges = np.flatnonzero(fine.bent | (fine.sheets["kind"][fine.sides] != PLANE).any(axis=1))
     starts, stops = fine.points[fine.ends[edges].T]
-    middles = segments.mean(axis=1)[rows]
-    near = dot(middles - starts, middles - stops) < 1e-20
-    rows, edges, starts, stops = rows[near], edges[near], starts[near], stops[near]
+    reaches = norm(stops - starts) / 2 + 1e-14
+    nearby = KDTree(segments.mean(axis=1)).query_ball_point((starts + stops) / 2, reaches)
+    rows = np.fromiter(chain.from_iterable(nearby), int)
+    edges = edges.repeat([len(each) for each in nearby])
+    owners = fine.sides[edges]
+    needed = (fine.sheets["kind"][owners] != PLANE) | fine.bent[edges, None]
+    shared = (needed & (owners[:, :, None] == faces[rows, None]).any(axis=2)).any(axis=1)
+    rows, edges = rows[shared], edges[shared]
+    starts, stops = fine.points[fine.ends[edges].T]
     offsets = cross(segments[rows] - starts[:, None], unit(stops - starts)[:, None])
     on_edge = norm(offsets).max(axis=1) < _NO_MATCH
     rows, found = rows[on_edge], parents[edges[on_edge]]
@@ -203,13 +207,15 @@ def _snapped(rough: Shell, curves: Array, guides: Array, fuzz: float) -> Shell |
         values, normals = level(rough.sheets, faces, points[tails])
         parameters, feet, velocities = arcs.nearest(rails, points[tips])
         tangents, gaps = unit(velocities), points[tips] - feet
-        pulls = sums(tails, values[:, None] * normals, count) + sums(tips, gaps, count)
+        pulls = sums(tails, values[:, None] * normals, count)
+        pulls += sums(tips, off_axis(gaps, tangents), count)
         stiffness = sums(tails, normals[:, None] * normals[..., None], count)
         stiffness += sums(tips, AXES - tangents[:, None] * tangents[..., None], count)
         misses = np.zeros(count)
         np.maximum.at(misses, np.append(tails, tips), np.append(abs(values), norm(gaps)))
         steps = np.linalg.solve(stiffness + 1e-11 * AXES, pulls[..., None])[..., 0]
-        steps[misses < 2e-15] = 0
+        # Between tangent faces, the errors of a file would push a vertex far along its edge.
+        steps[misses < (fuzz if fuzz > 1e-12 and rough.sheets["kind"].any() else 2e-15)] = 0
         if abs(steps).max() < 2e-15:
             break
         points = points - steps

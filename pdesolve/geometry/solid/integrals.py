@@ -119,4 +119,6 @@ def _over_faces(shell: Shell, integrand: Integrand) -> float:
     tiles = Tiles(shell.with_faces(np.flatnonzero(~flat)))
     tol = {PATCH: 1e-9, QUADRATIC: 1e-7}.get(shell.sheets["kind"].max(), 1e-12)
     extent = shell.bounds[1] - shell.bounds[0]
+    # Edges that miss their faces leave kinks of that size, which are not worth resolving.
+    tol = max(tol, min(tiles.shell.roughness() / extent.max(), 1e-6))
     return total + integral([tiles], extent, integrand, 1, tol).real
