@@ -134,7 +134,10 @@ def test_bodies_that_overlap_or_touch_along_an_edge(read):
 
 
 def test_an_assembly_is_named_by_its_parts(tmp_path):
-    solid = step.read_step(cad.write_assembly(tmp_path / "both.step"), None)
+    path = cad.write_assembly(tmp_path / "both.step")
+    path.write_text(path.read_text().replace("ADVANCED_FACE(''", "ADVANCED_FACE('skin'"))
+    solid = ps.read_domain(path)
+    assert solid.whole.names == [{"skin"}]
     assert solid.region_names == ("plate", "pin")
     assert volumes(solid, ["pin"]) == approx({(True,): 2 * pi / 4, (False,): 8})
 
@@ -193,6 +196,13 @@ def test_a_surface_or_a_curve_is_no_solid(read):
 def test_a_body_that_crosses_itself_is_refused(read):
     with pytest.raises(ps.InputError, match=r"(intersects itself|not valid) near \("):
         read(cad.prism(cad.polygon((0, 0, 0), (2, 2, 0), (2, 0, 0), (0, 1, 0)), (0, 0, 1)))
+
+
+def test_a_crash_of_the_reader_is_an_error(tmp_path, monkeypatch):
+    crashed = subprocess.CompletedProcess([], -11, b"", b"")
+    monkeypatch.setattr(subprocess, "run", lambda *command, **options: crashed)
+    with pytest.raises(ps.InputError, match="part.step.*exit code -11"):
+        ps.read_domain(cad.write(tmp_path / "part.step", *drilled()))
 
 
 def test_the_missing_extra_is_named(tmp_path, monkeypatch):

@@ -30,7 +30,7 @@ def read_step(path: Path, unit: str | None) -> Solid:
         source, target = Path(folder, "model.step"), Path(folder, "tables")
         source.write_bytes(text)
         millimetres = 1000 * UNITS[unit] if unit else 0
-        command = [sys.executable, "-m", __name__, *map(str, (source, target, millimetres))]
+        command = [sys.executable, "-Pm", __name__, *map(str, (source, target, millimetres))]
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
         run = subprocess.run(command, capture_output=True, env=environment, check=False)
         if run.returncode:
@@ -39,7 +39,7 @@ def read_step(path: Path, unit: str | None) -> Solid:
                 *run.stderr.decode(errors="replace").splitlines(),
             ]
             raise InputError(
-                f"Open CASCADE failed on it ({reason[-1]}). Heal the model in CAD, and export it "
+                f"the reader failed on it ({reason[-1]}). Heal the model in CAD, and export it "
                 "again."
             )
         result = pickle.loads(target.read_bytes())
