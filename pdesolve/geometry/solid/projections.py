@@ -8,7 +8,7 @@ import numpy as np
 
 from pdesolve.arrays import Array
 from pdesolve.geometry.solid import arcs
-from pdesolve.geometry.solid.vectors import cross, dot, gather, norm, off_axis, ratio, unit
+from pdesolve.geometry.solid.vectors import cross, dot, gather, off_axis, ratio, unit
 
 _ITERATIONS = 24
 _BEYOND = 1.4  # How far surfaces are prolonged past parameter 1.
@@ -107,67 +107,92 @@ def to_patches(
     sheets: Array, faces: Array, points: Array, directions: Array | None
 ) -> tuple[Array, Array]:
     """For polynomials in two parameters. Reliable near a patch that turns little."""
-    values, normals = np.empty(len(points)), np.empty((len(points), 3))
+    values, normals = np.empty(len(points)), np.empty((3, len(points)))
+    offsets, facing = (
+        (points - gather(sheets["anchor"], faces)).T,
+        gather(sheets["normal"], faces).T,
+    )
     for start in range(0, len(points), _BATCH):
         rows = slice(start, start + _BATCH)
-        present, local = np.unique(faces[rows], return_inverse=True)
-        patches = sheets["patch"][present]
-        high, wide = np.argwhere(patches.any(axis=(0, 3))).max(axis=0) + 1
-        terms = patches[:, :high, :wide].transpose(1, 2, 3, 0).take(local, axis=3)
-        offsets = points[rows] - gather(sheets["anchor"], faces[rows])
-        lines = None if directions is None else directions[rows]
-        values[rows], normals[rows] = _patch_feet(
-            terms, offsets, lines, gather(sheets["normal"], faces[rows])
-        )
-    return values, normals
+        is_present = np.bincount(faces[rows]) > 0
+        patches = sheets["patch"][np.flatnonzero(is_present)]
+        high, wide = np.argwhere(patches.any(axis=0))[:, :2].max(axis=0) + 1
+        terms = patches[:, :high, :wide].transpose(1, 2, 3, 0)
+        terms = terms.take((np.cumsum(is_present) - 1)[faces[rows]], axis=3)
+        lines = None if directions is None else directions[rows].T.copy()
+        columns = (each[:, rows].copy() for each in (offsets, facing))
+        values[rows], normals[:, rows] = _patch_feet(terms, lines, *columns)
+    return values, normals.T
+
+
+def _inner(first: Array, second: Array) -> Array:
+    """Sums over the last axis but one: here points are columns, which is quicker."""
+    return np.einsum("...km,...km->...m", first, second)
+
+
+def _outer(first: Array, second: Array) -> Array:
+    """Cross products of columns."""
+    result = np.empty_like(first)
+    for i, j, k in ((0, 1, 2), (1, 2, 0), (2, 0, 1)):
+        np.subtract(first[j] * second[k], first[k] * second[j], out=result[i])
+    return result
+
+
+def _monomials(values: Array, count: int) -> Array:
+    """1, x, x², ... and their first two derivatives: (3, count, m)."""
+    table = np.ones((count, len(values)))
+    for power in range(1, count):
+        np.multiply(table[power - 1], values, out=table[power])
+    return _DERIVATIVES[:, :count, :count] @ table
 
 
 def _patch_feet(
-    terms: Array, offsets: Array, lines: Array | None, facing: Array
+    terms: Array, lines: Array | None, offsets: Array, facing: Array
 ) -> tuple[Array, Array]:
-    high, wide = terms.shape[:2]
-    values, result = np.empty(len(offsets)), np.empty((len(offsets), 3))
-    rows, places = np.arange(len(offsets)), np.zeros((2, len(offsets)))
-    sizes = np.maximum(norm(terms[0, 1].T), norm(terms[1, 0].T))
+    """How far points (3, m) are past their patches, and the normals there, about as `facing`."""
+    (high, wide, _, count), sizes = terms.shape, abs(terms[[0, 1], [1, 0]]).max(axis=(0, 1))
+    values, result = np.empty(count), np.empty((3, count))
+    rows, places = np.arange(count), np.zeros((2, count))
     for _ in range(_ITERATIONS):
         # A side of a patch may have collapsed to a point, where it has no normal.
         places = np.where(abs(abs(places) - 1) < 5e-8, np.sign(places) * (1 - 5e-8), places)
-        s, t = arcs.powers(places).transpose(0, 2, 1)
-        lanes = np.einsum("jikm,ajm->aikm", terms, _DERIVATIVES[:, :high, :high] @ t[:high])
-        jets = np.einsum("aikm,bim->abkm", lanes, _DERIVATIVES[:, :wide, :wide] @ s[:wide])
-        (point, along_s, ss), (along_t, st, _), (tt, _, _) = jets.transpose(0, 1, 3, 2)
-        normals = cross(along_s, along_t)
-        duals = np.array([cross(along_t, normals), cross(normals, along_s)])
-        duals /= dot(normals, normals)[:, None] + 1e-300
-        normals = unit(normals) * np.where(dot(normals, facing) < 0, -1, 1)[:, None]
-        bends = dot(np.array([[ss, st], [st, tt]]), normals)
+        lanes = np.einsum("jikm,ajm->aikm", terms, _monomials(places[1], high))
+        powers = _monomials(places[0], wide)
+        point, along_s, ss = np.einsum("ikm,bim->bkm", lanes[0], powers)
+        along_t, st = np.einsum("ikm,bim->bkm", lanes[1], powers[:2])
+        tt = np.einsum("ikm,im->km", lanes[2], powers[0])
+        normals = _outer(along_s, along_t)
+        normals /= (areas := np.sqrt(_inner(normals, normals)) + 1e-100)
+        duals = np.array([_outer(along_t, normals), _outer(normals, along_s)]) / areas
+        normals *= np.where(_inner(normals, facing) < 0, -1, 1)
+        bends = np.array([_inner(each, normals) for each in (ss, st, tt)])[[[0, 1], [1, 2]],]
         gaps = offsets - point
-        steps, heights = dot(duals, gaps), dot(gaps, normals)
+        steps, heights = _inner(duals, gaps), _inner(gaps, normals)
         if lines is None:
-            (a, b), (c, d) = heights * (dot(duals[:, None], duals)[:, :, None] * bends).sum(axis=1)
+            (a, b), (c, d) = heights * _inner(_inner(duals[:, None], duals)[:, None], bends)
             determinants = (1 - a) * (1 - d) - b * c
             exact = np.array([(1 - d) * steps[0] + b * steps[1], c * steps[0] + (1 - a) * steps[1]])
             is_tame = (determinants > 0.1) & (a + d < 2)
             steps = np.where(is_tame, ratio(exact, determinants), steps)
         else:
-            rates, slopes = dot(duals, lines), dot(lines, normals)
-            pulls = (bends * rates).sum(axis=1)
-            sags = (bends * steps * steps[:, None]).sum(axis=(0, 1)) / 2
-            a, b = -(pulls * rates).sum(axis=0) / 2, slopes - (pulls * steps).sum(axis=0)
-            moves = _leaving(a, b, heights - sags, norm(gaps) + 4 * sizes)
+            rates = _inner(duals, lines)
+            pulls, sags = _inner(bends, rates), _inner(_inner(bends, steps), steps) / 2
+            a, b = -_inner(pulls, rates) / 2, _inner(lines, normals) - _inner(pulls, steps)
+            reach = np.sqrt(_inner(gaps, gaps)) + 6 * sizes
+            moves = _leaving(a, b, heights - sags, reach)
             steps = steps + rates * moves
         steps = np.clip(places + steps, -_BEYOND, _BEYOND) - places
-        tilts = (bends * steps).sum(axis=1)
-        shifts = steps[0, :, None] * along_s + steps[1, :, None] * along_t
-        normals = unit(normals - (tilts[..., None] * duals).sum(axis=0))
-        result[rows] = normals
-        values[rows] = dot(gaps - shifts, normals) if lines is None else -moves
-        moving = np.flatnonzero(norm(shifts) > _SETTLED * sizes / 3)
+        tilts, shifts = _inner(bends, steps), steps[0] * along_s + steps[1] * along_t
+        normals -= tilts[0] * duals[0] + tilts[1] * duals[1]
+        normals /= np.sqrt(_inner(normals, normals)) + 1e-100
+        result[:, rows] = normals
+        values[rows] = _inner(gaps - shifts, normals) if lines is None else -moves
+        moving = np.flatnonzero(_inner(shifts, shifts) > (_SETTLED * sizes / 3) ** 2)
         places = places + steps
         if not len(moving):
             break
         if 2 * len(moving) < len(rows):
-            rows, offsets, facing, sizes = (each[moving] for each in (rows, offsets, facing, sizes))
-            terms, places = terms[..., moving], places[:, moving]
-            lines = None if lines is None else lines[moving]
+            rows, sizes, places = rows[moving], sizes[moving], places.take(moving, axis=1)
+            offsets, facing, terms = (each.take(moving, -1) for each in (offsets, facing, terms))
+            lines = None if lines is None else lines.take(moving, axis=-1)
     return values, result
