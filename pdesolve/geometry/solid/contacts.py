@@ -1,8 +1,9 @@
 """The pieces of surface that cells share, across cuts, materials and periodic sides."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,8 +19,26 @@ Owned = list[tuple[int, SolidFace]]
 _NO_SHIFT = np.zeros(3)
 
 
+class Meeting(NamedTuple):
+    """The part of a face of the cell `near` that lies in a box, and so on the cell `far`.
+
+    It may be empty.
+    """
+
+    near: int
+    far: int
+    face: SolidFace
+    lower: Array
+    upper: Array
+
+
 def interfaces(cells: Sequence[SolidCell]) -> list[tuple[int, int, SolidFace]]:
     """As `Partition.interfaces`."""
+    return list(_cut_out(meetings_of(cells)))
+
+
+def meetings_of(cells: Sequence[SolidCell]) -> list[Meeting]:
+    """The same before the faces are clipped, which takes far longer than finding them."""
     groups: dict[Hashable, tuple[Owned, Owned]] = defaultdict(lambda: ([], []))
     for index, cell in enumerate(cells):
         region = cell.region
@@ -28,16 +47,26 @@ def interfaces(cells: Sequence[SolidCell]) -> list[tuple[int, int, SolidFace]]:
             if part < 0:
                 far = face.facing < 0 if beyond == region else beyond < region
                 groups[contact, min(region, beyond), max(region, beyond)][far].append((index, face))
-    return [piece for near, far in groups.values() for piece in shared(cells, near, far, _NO_SHIFT)]
+    return [each for near, far in groups.values() for each in _met(cells, near, far, _NO_SHIFT)]
 
 
 def shared(
     cells: Sequence[SolidCell], near: Owned, far: Owned, shift: Array
 ) -> Iterator[tuple[int, int, SolidFace]]:
-    """The pieces of `near` faces that, moved by `shift`, lie on the `far` faces of each cell.
+    """The pieces of `near` faces that, moved by `shift`, lie on the `far` faces of each cell."""
+    return _cut_out(_met(cells, near, far, shift))
 
-    A cell is a connected piece of a box. So each connected piece of a face inside that box lies on
-    the cell entirely, or not at all.
+
+def _cut_out(found: Iterable[Meeting]) -> Iterator[tuple[int, int, SolidFace]]:
+    for near, far, face, lower, upper in found:
+        piece = face.within(lower, upper)
+        if piece is not None and (not piece.flat or piece.measure > TOLERANCE**2):
+            yield near, far, piece
+
+
+def _met(cells: Sequence[SolidCell], near: Owned, far: Owned, shift: Array) -> Iterator[Meeting]:
+    """A cell is a connected piece of a box. So each connected piece of a face inside that box lies
+    on the cell entirely, or not at all.
     """
     if not near or not far:
         return
@@ -46,22 +75,28 @@ def shared(
     upper = extents(rows, np.array([face.upper for _, face in far]), len(owners))[1] - shift
     boxes = np.array([face.lower for _, face in near]), np.array([face.upper for _, face in near])
     meeting = _overlaps(*boxes, lower, upper)
-    for row, column in zip(*np.nonzero(meeting)):
+    rows, columns = np.nonzero(meeting)
+    low, high = (
+        np.maximum(boxes[0][rows], lower[columns]),
+        np.minimum(boxes[1][rows], upper[columns]),
+    )
+    has_rivals = (_overlaps(low, high, lower, upper) & meeting[rows]).sum(axis=1) > 1
+    for row, column, is_doubtful in zip(rows.tolist(), columns.tolist(), has_rivals.tolist()):
         (index, face), other = near[row], int(owners[column])
-        piece = face.within(lower[column], upper[column])
-        if piece is not None and len(others := np.flatnonzero(meeting[row])) > 1:
-            rivals = _overlaps(piece.lower[None], piece.upper[None], lower[others], upper[others])
-            if rivals.sum() > 1:
-                piece = _on_cell(piece, cells[other], shift)
-        if piece is not None and (not piece.flat or piece.measure > TOLERANCE**2):
-            yield index, other, piece
+        piece = face.within(lower[column], upper[column]) if is_doubtful else face
+        if is_doubtful and piece is not None:
+            piece = _on_cell(piece, cells[other], shift)
+        if piece is not None:
+            yield Meeting(index, other, piece, lower[column], upper[column])
 
 
 def _overlaps(lower: Array, upper: Array, other_lower: Array, other_upper: Array) -> Array:
     """Which boxes overlap which others, in all the directions in which the first have width."""
-    common = np.minimum(upper[:, None], other_upper) - np.maximum(lower[:, None], other_lower)
     needed = np.where(upper - lower > TOLERANCE, TOLERANCE, -TOLERANCE)
-    return np.asarray((common > needed[:, None]).all(axis=2))
+    found = np.ones((len(lower), len(other_lower)), bool)
+    for a, b, c, d, least in zip(lower.T, upper.T, other_lower.T, other_upper.T, needed.T):
+        found &= np.minimum.outer(b, d) - np.maximum.outer(a, c) > least[:, None]
+    return found
 
 
 def _on_cell(face: SolidFace, cell: SolidCell, shift: Array) -> SolidFace | None:

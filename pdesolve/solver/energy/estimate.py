@@ -31,6 +31,7 @@ class Estimate(NamedTuple):
 
     local, remote: (patches,), the shares of the worst one. Local shares add as squares.
     floor: the part of it that is rounding. tails: (patches, d), the roughness along each axis.
+    ends: as in `Indicators`.
     residuals: each problem's, in the energy norm, over the L² norm of u.
     """
 
@@ -39,6 +40,7 @@ class Estimate(NamedTuple):
     remote: Array
     floor: float
     tails: Array
+    ends: Array
     residuals: Array
 
 
@@ -82,6 +84,7 @@ def estimate(attempt: Attempt, witnesses: Witnesses, sharpness: Array, tol: floa
         np.maximum(remote / least, flux / flows).max(axis=1),
         float(np.maximum(lost / norms, leaked / flows).max()),
         tails,
+        found.ends,
         np.sqrt(found.energy.sum(axis=0) / conductivity) / least,
     )
 
@@ -99,11 +102,11 @@ def _samples(patches: Patches, functions: Array) -> tuple[Array, Array]:
     means, swings = boxes[..., 0], np.linalg.norm(boxes[..., 1:], axis=2)
     values, found = [means * roots[:, None], swings * roots[:, None]], [roots, 0 * roots]
     # A small cut cell is about as large inside as on its outline.
-    is_large = ~patches.full & (patches.measure > 0.01 * patches.measure.sum())
+    is_large = ~patches.full & (patches.measure > 0.02 * patches.measure.sum())
     (owners, rows), faces = patches.faces.sides, patches.faces
     is_small = (~patches.full & ~is_large)[owners]
     owners, rows = owners[is_small], rows[is_small]
-    points, weights = faces.points[:, rows, 1::3], faces.weights[rows, 1::3]
+    points, weights = faces.points[:, rows, 1::3], faces.weights[rows, 1::3] + 1e-100
     weights *= (patches.measure[owners] / np.bincount(owners, weights.sum(axis=1))[owners])[:, None]
     batches = [(owners, points, weights)]
     for row in np.flatnonzero(is_large).tolist():

@@ -12,6 +12,8 @@ from pdesolve.deadline import check_time
 from pdesolve.discretisation.layers import split_off_layer
 from pdesolve.discretisation.layout import Branch, leaves
 from pdesolve.discretisation.setting import Setting
+from pdesolve.geometry.interface import Circle
+from pdesolve.solver.energy.limits import is_along_an_axis, is_made_of_boxes
 from pdesolve.solver.energy.polynomials import tensor_rule
 from pdesolve.solver.energy.scalar import ScalarOperator
 from pdesolve.solver.energy.tables import Patches, boxes
@@ -56,11 +58,14 @@ class Grader:
         ]
         self.metric = _metric(setting)
         found: dict[tuple[float, ...], tuple[float, float, float]] = {}
+        is_boxy = setting.dim == 3 and is_made_of_boxes(setting.partition)
         has_sheets, dim = bool(setting.statement.sheets), setting.dim
         laws = [
             (w.corner, *_leading(w.exponents, has_sheets)) for w in setting.singularities.wedges
         ]
         for corner, exponent, strength in laws + [(jump, 1.0, 1.0) for jump in setting.jumps]:
+            if dim == 3 and not is_boxy and (exponent > 0.9 or not is_along_an_axis(corner)):
+                continue
             key = (*corner.point.tolist(), *(abs(corner.axes[-1]) * corner.length / 2).tolist())
             found[key] = min(found.get(key, (np.inf, 0, 0)), (exponent, strength, corner.reach))
         for source in (each for statement in setting.statements for each in statement.sources):
@@ -95,7 +100,18 @@ class Grader:
         while pending:
             children = split_off_layer(self.setting, pending.pop(), self.tol)
             pending += children if len(children) > 1 else []
+        for circle in self.setting.singularities.rims.sharp:
+            self._cut_through(circle)
         self.settle(list(leaves(self.roots)))
+
+    def _cut_through(self, circle: Circle) -> None:
+        """Along its plane, so that the edge runs between patches."""
+        axis = int(abs(circle.axes[2]).argmax())
+        reach = circle.radius * np.sqrt(1 - circle.axes[2] ** 2)
+        for branch in list(leaves(self.roots)) if reach[axis] < 1e-7 else ():
+            gaps = np.maximum(branch.cell.lower - circle.center, circle.center - branch.cell.upper)
+            if (gaps < reach).all():
+                branch.split(axis, circle.center[axis])
 
     def settle(self, branches: Sequence[Branch]) -> None:
         """Split leaves until each is small enough for the points near it and for its data."""

@@ -6,9 +6,9 @@ import numpy as np
 
 from pdesolve.discretisation.setting import Setting
 from pdesolve.equations.interface import Local
-from pdesolve.geometry.interface import Partition
+from pdesolve.geometry.interface import Corner, Partition
 from pdesolve.solver.energy.scalar import ScalarOperator
-from pdesolve.solver.energy.tables import NO_BOXES, Unsuited
+from pdesolve.solver.energy.tables import Unsuited
 
 _MOST_CONTRAST = 1e7  # Least squares gives each good conductor a level of its own.
 
@@ -20,8 +20,6 @@ def check_suited(setting: Setting, operator: ScalarOperator) -> None:
 
 def _limitation(setting: Setting, operator: ScalarOperator) -> str | None:
     statement = setting.statement
-    if setting.dim == 3 and not is_made_of_boxes(setting.partition):
-        return NO_BOXES
     if setting.dim == 3 and any(each.sources for each in setting.statements):
         return "point sources in a solid"
     if not all(isinstance(each, Local) for each in statement.conditions):
@@ -35,10 +33,14 @@ def _limitation(setting: Setting, operator: ScalarOperator) -> str | None:
     return _in_equation(setting, operator)
 
 
+def is_along_an_axis(edge: Corner) -> bool:
+    return bool(abs(edge.axes[2]).max() > 1 - 1e-14)
+
+
 def is_made_of_boxes(partition: Partition) -> bool:
     faces = [face for cell in partition.cells for face in cell.boundary]
     faces += [face for _, _, face in partition.interfaces(partition.cells)]
-    is_aligned = all(abs(edge.axes[2]).max() > 1 - 1e-14 for edge in partition.corners)
+    is_aligned = all(map(is_along_an_axis, partition.corners))
     is_flat = all((face.upper - face.lower).min() < 1e-14 for face in faces)
     return is_aligned and is_flat and not partition.circles
 
@@ -56,8 +58,6 @@ def _in_equation(setting: Setting, operator: ScalarOperator) -> str | None:
             return "a conductivity that spans more than 100 orders of magnitude"
         if (abs(terms.conductivity - terms.conductivity.swapaxes(0, 1)) > 1e-14 * sizes).any():
             return "a conductivity that is not symmetric"
-        if (operator.sign * terms.reaction.real < -1e-12 * abs(terms.reaction)).any():
-            return "waves, or a reaction that feeds u"
         if not form.has_smooth_advection:
             return "a velocity that holds the derivative of a callable"
     return None

@@ -26,6 +26,8 @@ _ORDER = 0.75
 """About the power of its width, over its degree, with which the error of a patch falls."""
 _NEAR = 0.67
 """Within this many widths of a singular point, a patch is cut towards it."""
+_ROUGH = {2: 0.02, 3: 0.1}
+"""A patch is cut along each axis on which u has this share of its greatest roughness."""
 
 
 def refine(grader: Grader, patches: Patches, nearest: Nearest, estimate: Estimate) -> bool:
@@ -34,16 +36,16 @@ def refine(grader: Grader, patches: Patches, nearest: Nearest, estimate: Estimat
     excess, extents = np.maximum(local, remote), (patches.upper - patches.lower) * grader.metric
     waiting = _WAITING[patches.dim] * (3 if grader.operator.has_drift else 1)
     is_marked = (excess > max(1, waiting * excess.max())) & (extents.max(axis=1) > SMALLEST)
-    is_aligned = patches.full | (patches.measure > 2.4 * patches.half.prod(axis=1))
+    roughness = _roughness(patches, estimate.tails, extents)
     changed, is_deepened = [], False
     for row in np.flatnonzero(is_marked).tolist():
         exponent, point, distance = (each[row].item() for each in nearest)
-        tails, widest = (
-            estimate.tails[row] if is_aligned[row] else extents[row] ** 8,
-            extents[row].max(),
-        )
-        axes = np.flatnonzero(tails >= 0.02 * tails.max()).tolist()
+        tails, widest = roughness[row], extents[row].max()
+        axes = np.flatnonzero(tails >= _ROUGH[patches.dim] * tails.max()).tolist()
         order, parts = _ORDER * patches.degree, [branches[row]]
+        if patches.dim == 3 and (ends := _cut_ends(parts[0], extents[row], estimate.ends[row])):
+            changed += ends
+            continue
         if (
             exponent < 1.5
             and patches.dim == 2
@@ -68,6 +70,15 @@ def refine(grader: Grader, patches: Patches, nearest: Nearest, estimate: Estimat
     return any(branch.children for branch in branches)
 
 
+def _roughness(patches: Patches, tails: Array, extents: Array) -> Array:
+    """Along the axes of the cuts. A sliver's own axes may be turned against those."""
+    if patches.dim == 2:
+        is_aligned = patches.full | (patches.measure > 2.4 * patches.half.prod(axis=1))
+        return np.where(is_aligned[:, None], tails, extents**8)
+    shares = (patches.stretch * (patches.upper - patches.lower)[:, None]) ** 2
+    return np.einsum("na,nab->nb", tails, (shares / shares.max(axis=2, keepdims=True)) ** 2)
+
+
 def _excesses(grader: Grader, estimate: Estimate) -> tuple[Array, Array]:
     """By how much the local and the remote error of each patch should fall."""
     goal = _GOAL * grader.tol
@@ -82,6 +93,19 @@ def _excesses(grader: Grader, estimate: Estimate) -> tuple[Array, Array]:
 def _halved(branch: Branch, axis: int, share: float = 0.5) -> list[Branch]:
     low, high = branch.cell.lower[axis], branch.cell.upper[axis]
     return branch.split(axis, low + share * (high - low))
+
+
+def _cut_ends(branch: Branch, extents: Array, ends: Array) -> list[Branch]:
+    """Cut off the ends of a long patch, if the error is there. Its polynomial cannot show that."""
+    is_taken = (ends > 0.2) & (extents > 4 * extents.min())[:, None]
+    if ends[is_taken].sum() < 0.5:
+        return []
+    parts, box = [branch], (branch.cell.lower, branch.cell.upper)
+    for axis, end in np.argwhere(is_taken).tolist():
+        share = min(math.sqrt(extents.min() / extents[axis]), 0.35)
+        place = box[end][axis] + share * (box[1 - end] - box[end])[axis]
+        parts = [child for part in parts for child in part.split(axis, place)]
+    return parts
 
 
 def _graded(grader: Grader, point: int, least: float, branch: Branch, axis: int) -> list[Branch]:

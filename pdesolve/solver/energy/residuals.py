@@ -11,6 +11,7 @@ from pdesolve.arrays import Array
 from pdesolve.solver.energy.assembly import Assembly, residuals
 from pdesolve.solver.energy.attempt import Attempt
 from pdesolve.solver.energy.polynomials import derivatives, tensor_modes
+from pdesolve.solver.energy.scales import Scales
 from pdesolve.solver.energy.tables import Interior
 
 
@@ -22,6 +23,7 @@ class Indicators:
     missed: (patches, problems, probes), what quadrature has missed, times each adjoint.
     hidden: a bound on the same at features that it has not seen at all.
     highest: (patches, problems), the largest interior residual.
+    ends: (patches, d, 2), the share of the error from faces that is at each end of each axis.
     """
 
     local: Array
@@ -30,6 +32,7 @@ class Indicators:
     missed: Array
     hidden: Array
     highest: Array
+    ends: Array
 
     @classmethod
     def of(cls, attempt: Attempt) -> Indicators:
@@ -39,7 +42,8 @@ class Indicators:
             np.zeros((*shape, probes), attempt.operator.dtype),
             np.zeros(attempt.noise.shape),
         )
-        return cls(local, energy, dual, missed, np.zeros(missed.shape), highest)
+        ends = np.zeros((shape[0], attempt.patches.dim, 2))
+        return cls(local, energy, dual, missed, np.zeros(missed.shape), highest, ends)
 
 
 class FaceResiduals:
@@ -84,14 +88,21 @@ class FaceResiduals:
         depths *= np.maximum(along, 1 / (1 / locking + 2.5 * depths**2))
         softening = along[: right.start, None].copy()
         softening[left, 0] = np.minimum(along[left], along[right])
-        squares = partial(self._squares, softening)
-        found.energy += patches.summed(shares * squares(self._jumps, 1))
-        found.dual += patches.summed(shares * squares(self._duals, 1))
+        squares, scales = partial(self._squares, softening), Scales(patches)
+        local, energy = scales.squares(self._jumps)
+        found.energy += patches.summed(shares * squares(energy, 1))
+        found.dual += patches.summed(shares * squares(scales.squares(self._duals)[1], 1))
         peclet = (abs(assembly.drifts) * assembly.compliance).mean(axis=1)
         depths *= np.minimum(1 + 8 * peclet, 8 * patches.degree)
-        found.local += patches.summed(shares * depths[:, None] * squares(self._jumps, 0))
+        local = shares * depths[:, None] * squares(local, 0)
+        found.local += patches.summed(local)
+        outward = patches.faces.normals[:, patches.faces.sides[1], 0] * assembly.signs.T
+        is_facing = np.stack([outward.T < -0.9, outward.T > 0.9], axis=2)
+        relative = (local / (found.local.sum(axis=0) + 1e-300)).sum(axis=1)
+        found.ends += patches.summed(is_facing * relative[:, None, None])
+        found.ends /= patches.summed(relative)[:, None, None] + 1e-300
 
-    def _squares(self, softening: Array, jumps: Array, power: int) -> Array:
+    def _squares(self, softening: Array, sizes: Array, power: int) -> Array:
         """By side: the integral of the squared error in u, times the stiffness to that `power`.
 
         softening: by how much more a flux moves u, as it has far to go along fibres.
@@ -108,7 +119,7 @@ class FaceResiduals:
         stiffness[left] *= (2 + ratios + 1 / ratios) / 4
         stiffness /= softening
         on_flux = (faces.weights * stiffness ** (power - 2))[..., None]
-        squares = abs(jumps[:, :, 0]) ** 2 @ on_value + abs(jumps[:, :, 1]) ** 2 @ on_flux
+        squares = sizes[:, :, 0] @ on_value + sizes[:, :, 1] @ on_flux
         return squares[faces.sides[1], :, 0]
 
 

@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from pdesolve.arrays import Array, adding, gauss
+from pdesolve.arrays import Array, adding, gauss, ranges
 from pdesolve.deadline import check_time
 from pdesolve.errors import InputError
 from pdesolve.features.ridge import chunks
 from pdesolve.geometry.interface import Cell, Partition
+from pdesolve.geometry.solid.contacts import Meeting, meetings_of
+from pdesolve.geometry.solid.tables import face_rules
 from pdesolve.solver.energy.polynomials import (
     derivatives,
     tabulate,
@@ -31,9 +33,6 @@ class Unsuited(InputError):
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return InputError, (str(self),)
-
-
-NO_BOXES = "a solid that is not made of boxes along the axes"
 
 
 @dataclass(frozen=True)
@@ -67,10 +66,21 @@ class Faces:
         )
 
 
-def sampled_faces(meetings: Sequence[tuple[int, int, Any]], count: int) -> Faces:
-    """From (left, right or -1, face), with the inner ones first. A curve takes two rows."""
-    if len(meetings[0][2].lower) == 3:
-        return _rectangles(meetings, count)
+def _meetings(partition: Partition, cells: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+    """The faces between cells, and those on the boundary."""
+    outline = [(i, -1, face) for i, cell in enumerate(cells) for face in cell.boundary]
+    if len(cells[0].lower) == 2:
+        return partition.interfaces(cells), outline
+    return meetings_of(cells), [Meeting(*each, each[2].lower, each[2].upper) for each in outline]
+
+
+def sampled_faces(meetings: Sequence[Any], extents: Array, count: int) -> Faces:
+    """From (left, right or -1, face), with the inner ones first, on patches of these `extents`.
+
+    A curve takes two rows, and a surface as many as its points fill.
+    """
+    if extents.shape[1] == 3:
+        return _surfaces(meetings, extents, count)
     rows = [(*m, half) for m in meetings for half in ((0,) if m[2].curve is None else (0, 1))]
     left, right, edges, _ = zip(*rows)
     (nodes, unit), starts = gauss(count), np.array([edge.a for edge in edges])
@@ -92,21 +102,25 @@ def sampled_faces(meetings: Sequence[tuple[int, int, Any]], count: int) -> Faces
     )
 
 
-def _rectangles(meetings: Sequence[tuple[int, int, Any]], count: int) -> Faces:
-    left, right, faces = zip(*meetings)
-    lower, upper = np.array([(face.lower, face.upper) for face in faces]).swapaxes(0, 1)
-    (nodes, unit), rows = tensor_rule(2, count), np.arange(len(faces))
-    axes, extents = (upper - lower).argmin(axis=1), upper - lower
-    areas = np.sort(extents, axis=1)[:, 1:].prod(axis=1)
-    if not np.allclose(areas, [face.measure for face in faces], 1e-7, 1e-20):
-        raise Unsuited(NO_BOXES)
-    spread = np.array([np.insert(nodes, axis, 0, axis=0) for axis in range(3)])
-    points = ((lower + upper)[..., None] + extents[..., None] * spread[axes]) / 2
-    normals, rights = np.zeros(points.shape), np.array(right)
-    normals[rows, axes] = np.sign([face.rule(1).normals[axis] for face, axis in zip(faces, axes)])
-    parts = np.array([face.part for face in faces])
-    points, normals = points.swapaxes(0, 1), normals.swapaxes(0, 1)
-    return Faces(np.array(left), rights[rights >= 0], parts, points, areas[:, None] * unit, normals)
+def _surfaces(meetings: Sequence[Any], extents: Array, count: int) -> Faces:
+    """Faces with the same patches and part share rows, so that small facets cost little."""
+    left, right, faces, *_ = zip(*meetings)
+    keys = np.array([np.less(right, 0), left, right, [face.part for face in faces]])
+    smaller = np.minimum(extents[keys[1]], extents[np.where(keys[0], keys[1], keys[2])])
+    owners, (points, weights, normals) = face_rules(meetings, smaller, count)
+    keys, groups = np.unique(keys, axis=1, return_inverse=True)
+    order, sizes = (
+        np.argsort(groups[owners], kind="stable"),
+        np.bincount(groups[owners], None, len(keys.T)),
+    )
+    rows, steps = ranges(-(-sizes // count**2))
+    steps = steps[:, None] * count**2 + np.arange(count**2)
+    taken = order[(np.cumsum(sizes) - sizes)[rows, None] + steps % sizes[rows, None]]
+    _, left, right, parts = keys[:, rows]
+    weights = weights[taken] * (steps < sizes[rows, None])
+    return Faces(
+        left, right[right >= 0], parts, points[:, taken], weights, np.asarray(normals)[:, taken]
+    )
 
 
 @dataclass(frozen=True)
@@ -154,32 +168,39 @@ class Patches:
         self.lower, self.upper = boxes(cells)
         self.dim = dim = self.lower.shape[1]
         self.size = trefftz_size(dim, degree)
-        if dim == 3 and not self.full.all():
-            raise Unsuited(NO_BOXES)
         self.count = degree + (2 if dim == 2 else 1)
-        self.outline = [(i, -1, face) for i, cell in enumerate(cells) for face in cell.boundary]
-        self.faces = sampled_faces([*partition.interfaces(cells), *self.outline], self.count)
+        inner, self.outline = _meetings(partition, cells)
+        self.faces = sampled_faces([*inner, *self.outline], self.upper - self.lower, self.count)
         self._adding = adding(self.faces.sides[0], len(cells))
         self.center, half = (self.lower + self.upper) / 2, (self.upper - self.lower) / 2
         self.stretch, self.measure = np.eye(dim) / half[:, None], (2 * half).prod(axis=1)
-        for index in np.flatnonzero(~self.full).tolist():
-            if (measure := cells[index].measure) < 0.3 * self.measure[index]:
+        if not self.full.all():
+            measures = self._measures()
+            for index in np.flatnonzero(measures < 0.6**dim * self.measure).tolist():
                 self._turn(index)
-            self.measure[index] = measure
+            self.measure = np.where(self.full, self.measure, measures)
         self.half = 1 / np.linalg.norm(self.stretch, axis=2)
 
     def __len__(self) -> int:
         return len(self.cells)
 
+    def _measures(self) -> Array:
+        """By the divergence theorem."""
+        faces, (owners, rows) = self.faces, self.faces.sides
+        offsets = faces.points[:, rows] - self.center[owners].T[..., None]
+        heights = np.einsum("isq,isq,sq->s", offsets, faces.normals[:, rows], faces.weights[rows])
+        heights[len(faces.left) :] *= -1
+        return np.maximum(self.summed(heights) / self.dim, 1e-9 * self.measure)
+
     def _turn(self, index: int) -> None:
         """Fit the frame to a slanted sliver, whose box would leave the polynomials dependent."""
         owners, faces = self.faces.sides
-        points = self.faces.points[:, faces[owners == index]].reshape(2, -1)
+        points = self.faces.points[:, faces[owners == index]].reshape(self.dim, -1)
         axes = np.linalg.eigh(np.cov(points))[1].T
         low, high = (axes @ points).min(axis=1), (axes @ points).max(axis=1)
         if (high - low).prod() < 0.5 * self.measure[index]:
             self.center[index] = (low + high) / 2 @ axes
-            self.stretch[index] = axes / (0.51 * (high - low))[:, None]
+            self.stretch[index] = axes / (0.51 * (high - low) + 1e-15)[:, None]
 
     def summed(self, by_side: Array) -> Array:
         """The sum over the sides of each patch."""
@@ -224,7 +245,7 @@ class Patches:
         while order:
             size = len(rules[order[0]].weights)
             rows, order = np.array(order[: 1 + 2000 // size]), order[1 + 2000 // size :]
-            points, weights = np.empty((2, len(rows), size)), np.zeros((len(rows), size))
+            points, weights = np.empty((self.dim, len(rows), size)), np.zeros((len(rows), size))
             for row, index in enumerate(rows):
                 own, mass, _ = rules[index]
                 points[:, row] = own[:, :1]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -52,14 +53,28 @@ class Witnesses:
         if not len(rows := np.flatnonzero([not is_fixed[key] for key in keys])):
             return
         owners, weights = owners[rows], patches.faces.weights[outer][rows, :, None]
-        tests = on_faces.tests[rows] / weights.mT
-        finer = sampled_faces(patches.outline, 2 * patches.count + 1).taken(rows)
-        checked = self._on(finer)
-        missed = checked @ finer.weights[..., None] - on_faces.edge[rows] @ weights
-        means = (tests @ weights / weights.sum(axis=1, keepdims=True)).mT
-        found.missed += sums(owners, missed * means, len(patches))
+        tests = on_faces.tests[rows] / (weights.mT + 1e-300)
+        varying = [
+            each
+            for each in patches.outline
+            if not is_fixed.get((each[2].part, patches.region[each[0]]), True)
+        ]
+        finer = sampled_faces(varying, patches.upper - patches.lower, 2 * patches.count + 1)
+        checked, count = self._on(finer), len(patches)
+        # Sums over each patch's faces on one part.
+        pairs = [
+            each.part * count + each.left
+            for each in (patches.faces.taken(outer.start + rows), finer)
+        ]
+        codes, groups = np.unique(np.concatenate(pairs), return_inverse=True)
+        coarse, fine = (
+            partial(sums, each, count=len(codes)) for each in np.split(groups, [len(rows)])
+        )
+        missed = fine(checked @ finer.weights[..., None]) - coarse(on_faces.edge[rows] @ weights)
+        means = coarse(tests @ weights) / (coarse(weights.sum(axis=1, keepdims=True)) + 1e-300)
+        found.missed += sums(codes % count, missed * means.mT, count)
         highest, strongest = np.zeros(found.local.shape), np.zeros(found.dual.shape)
-        np.maximum.at(highest, owners, abs(checked).max(axis=2))
+        np.maximum.at(highest, finer.left, abs(checked).max(axis=2))
         np.maximum.at(strongest, owners, abs(tests).max(axis=2))
         for (part, region), rule in self._setting.boundary_witnesses.items():
             owners, rule = self._located(rule, region)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
 
 import numpy as np
@@ -57,7 +57,11 @@ class Refiner:
             if (needed := max(sizing.least_memory(blank), count * 5e4)) > self._budget:
                 raise OverBudget(needed)
             branch.degree = sizing.first_degree(blank, self._tol, degree)
-            children = self._split_at_line(branch) or self._split_at_jump(branch)
+            children = (
+                self._split_at_line(branch)
+                or self._split_at_jump(branch)
+                or self._split_between_rims(branch)
+            )
             if not (children or self.setting.prescribed) and blank.medium.decay * blank.size >= 10:
                 children = split_off_layer(self.setting, branch, self._tol)
             if not children and depth < 20 and (axis := sizing.steep_axis(blank)) is not None:
@@ -101,6 +105,23 @@ class Refiner:
             return []
         (axis,), (place,) = self.setting.grid_cuts(branch.cell.lower[None], branch.cell.upper[None])
         return branch.split(int(axis), place) if axis >= 0 else []
+
+    def _split_between_rims(self, branch: Branch) -> list[Branch]:
+        """Parallel circular edges get a patch each, or their rings would run into each other."""
+        cell, places = branch.cell, defaultdict(set)
+        for circle in self.setting.singularities.rims.sharp:
+            axis, center = int(abs(circle.axes[2]).argmax()), circle.center
+            reach = circle.radius * np.sqrt(1 - circle.axes[2] ** 2)
+            if (
+                reach[axis] < 1e-7
+                and (np.maximum(cell.lower - center, center - cell.upper) < reach + 1e-9).all()
+            ):
+                places[axis].add(round(float(center[axis]), 9))
+        for axis, found in places.items():
+            if len(found) > 1:
+                ordered = sorted(found)
+                return branch.split(axis, sum(ordered[len(found) // 2 - 1 :][:2]) / 2)
+        return []
 
     def _split_at_jump(self, branch: Branch) -> list[Branch]:
         """A jump in the boundary data must fall between faces."""

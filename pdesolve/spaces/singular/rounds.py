@@ -29,7 +29,7 @@ _SPLAY = 0.03
 
 
 class Rims:
-    """The circular edges of a problem."""
+    """The circular edges of a problem. At the `sharp` ones the gradient is far from bounded."""
 
     def __init__(self, statements: Sequence[Statement], media: Media) -> None:
         circles = {id(circle.corner): circle for circle in statements[0].partition.circles}
@@ -40,6 +40,7 @@ class Rims:
             for wedge in wedges
             if any(wedge.exponents) and wedge.sector.sweep < 2 * math.pi - 0.4
         ]
+        self.sharp = [circle for circle, wedge in self._edges if wedge.exponents[0] < 0.9]
         self._nearby: dict[Cell, list[Rim]] = {}
 
     def nearby(self, cell: Cell) -> list[Rim]:
