@@ -19,7 +19,7 @@ from pdesolve.solver.energy.residuals import FaceResiduals, Indicators, add_inte
 from pdesolve.solver.energy.tables import Patches
 from pdesolve.solver.energy.witnesses import Witnesses
 
-LOCAL_SAFETY = 2.5
+LOCAL_SAFETY = {2: 2.5, 3: 1.7}
 PAIRING = 0.3
 """The remote error over the product of two residuals' norms, with a margin."""
 FLUX_SAFETY = 3.0
@@ -62,7 +62,7 @@ def estimate(attempt: Attempt, witnesses: Witnesses, sharpness: Array, tol: floa
     paired += missed * (2 * likely / (missed.sum(axis=0) + 1e-300))
     remote = np.sqrt((paired[..., :NOISE_PROBES] ** 2).mean(axis=2))
     flux = FLUX_SAFETY * paired[..., NOISE_PROBES:].max(axis=2, initial=0)
-    local = LOCAL_SAFETY * np.sqrt(found.local)
+    local = LOCAL_SAFETY[patches.dim] * np.sqrt(found.local)
 
     samples, roots = _samples(patches, np.hstack(attempt.solved[:2]))
     values, rounding = np.split(samples, 2, axis=1)
@@ -72,7 +72,8 @@ def estimate(attempt: Attempt, witnesses: Witnesses, sharpness: Array, tol: floa
     lost = np.linalg.norm(rounding, axis=0) + 2e-15 * whole
     lost += np.sqrt((faces.rounding[:, :NOISE_PROBES] ** 2).mean(axis=1))
     leaked = faces.rounding[:, NOISE_PROBES:].max(axis=1, initial=0)
-    totals = np.linalg.norm(local, axis=0) + remote.sum(axis=0) + lost
+    near, far = np.linalg.norm(local, axis=0), remote.sum(axis=0)
+    totals = (near + far if patches.dim == 2 else np.hypot(near, far)) + lost
     least = np.maximum(norms - totals, 1e-3 * totals + 1e-300)
     depths = patches.measure / patches.summed(assembly.weights.sum(axis=1))
     through, inner = faces.moduli[assembly.outer].sum(axis=0), depths @ patches.summed(faces.moduli)

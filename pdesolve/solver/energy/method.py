@@ -104,7 +104,7 @@ def _degree(setting: Setting, tol: float) -> int:
     """Layers want a higher one. The cells of a fine grid are patches already, and want a lower."""
     digits = -math.log10(tol)
     if setting.dim == 3:
-        return int(np.clip(round(1.2 * digits + 1.3 - (_grid_cells(setting) > 100)), 3, 8))
+        return int(np.clip(round(1.2 * digits + 0.5 - (_grid_cells(setting) > 100)), 3, 8))
     if _grid_cells(setting) > 200:
         return int(np.clip(round(digits), 4, 10))
     return int(np.clip(round(3.5 + 1.15 * digits), 5, 13))

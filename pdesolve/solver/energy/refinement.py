@@ -97,8 +97,8 @@ def _halved(branch: Branch, axis: int, share: float = 0.5) -> list[Branch]:
 
 def _cut_ends(branch: Branch, extents: Array, ends: Array) -> list[Branch]:
     """Cut off the ends of a long patch, if the error is there. Its polynomial cannot show that."""
-    is_taken = (ends > 0.2) & (extents > 4 * extents.min())[:, None]
-    if ends[is_taken].sum() < 0.5:
+    is_taken = (ends > 0.3) & ((extents > 4 * extents.min()) & (ends.sum(axis=1) > 0.8))[:, None]
+    if not is_taken.any():
         return []
     parts, box = [branch], (branch.cell.lower, branch.cell.upper)
     for axis, end in np.argwhere(is_taken).tolist():

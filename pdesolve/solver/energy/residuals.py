@@ -8,11 +8,11 @@ from functools import partial
 import numpy as np
 
 from pdesolve.arrays import Array
-from pdesolve.solver.energy.assembly import Assembly, residuals
+from pdesolve.solver.energy.assembly import Assembly, flat, residuals
 from pdesolve.solver.energy.attempt import Attempt
 from pdesolve.solver.energy.polynomials import derivatives, tensor_modes
 from pdesolve.solver.energy.scales import Scales
-from pdesolve.solver.energy.tables import Interior
+from pdesolve.solver.energy.tables import Interior, Patches
 
 
 @dataclass
@@ -88,22 +88,23 @@ class FaceResiduals:
         depths *= np.maximum(along, 1 / (1 / locking + 2.5 * depths**2))
         softening = along[: right.start, None].copy()
         softening[left, 0] = np.minimum(along[left], along[right])
-        squares, scales = partial(self._squares, softening), Scales(patches)
-        local, energy = scales.squares(self._jumps)
-        found.energy += patches.summed(shares * squares(energy, 1))
-        found.dual += patches.summed(shares * squares(scales.squares(self._duals)[1], 1))
+        gains, scales = partial(self._gains, softening), Scales(patches)
+        (local, energy), rows = scales.squares(self._jumps), patches.faces.sides[1]
+        for total, sizes in ((found.energy, energy), (found.dual, scales.squares(self._duals)[1])):
+            total += patches.summed(shares * (flat(sizes) @ flat(gains(1))[..., None])[rows, :, 0])
         peclet = (abs(assembly.drifts) * assembly.compliance).mean(axis=1)
         depths *= np.minimum(1 + 8 * peclet, 8 * patches.degree)
-        local = shares * depths[:, None] * squares(local, 0)
-        found.local += patches.summed(local)
-        outward = patches.faces.normals[:, patches.faces.sides[1], 0] * assembly.signs.T
-        is_facing = np.stack([outward.T < -0.9, outward.T > 0.9], axis=2)
-        relative = (local / (found.local.sum(axis=0) + 1e-300)).sum(axis=1)
-        found.ends += patches.summed(is_facing * relative[:, None, None])
-        found.ends /= patches.summed(relative)[:, None, None] + 1e-300
+        local = (local * gains(0)[:, None]).sum(axis=2)[rows] * (shares * depths[:, None])[
+            ..., None
+        ]
+        found.local += patches.summed(local.sum(axis=2))
+        if patches.dim == 3:
+            found.ends += _at_ends(
+                patches, (local / (found.local.sum(axis=0)[:, None] + 1e-300)).sum(axis=1)
+            )
 
-    def _squares(self, softening: Array, sizes: Array, power: int) -> Array:
-        """By side: the integral of the squared error in u, times the stiffness to that `power`.
+    def _gains(self, softening: Array, power: int) -> Array:
+        """(faces, 2, q): from squared jumps to that of the error in u, times a `power` of the stiffness.
 
         softening: by how much more a flux moves u, as it has far to go along fibres.
         """
@@ -111,16 +112,26 @@ class FaceResiduals:
         left, outer, right = assembly.left, assembly.outer, assembly.right
         stiffness = assembly.penalty + abs(assembly.drifts[: right.start])
         stiffness[outer] += abs(assembly.sides.film[outer])
-        on_value = (faces.weights * stiffness**power)[..., None]
+        on_value = faces.weights * stiffness**power
         # A jump in u opens in the poorer conductor, but one in the flux drains into the better.
         ratios = (assembly.conductivities[left] + 1e-300) / (
             assembly.conductivities[right] + 1e-300
         )
         stiffness[left] *= (2 + ratios + 1 / ratios) / 4
         stiffness /= softening
-        on_flux = (faces.weights * stiffness ** (power - 2))[..., None]
-        squares = sizes[:, :, 0] @ on_value + sizes[:, :, 1] @ on_flux
-        return squares[faces.sides[1], :, 0]
+        on_flux = faces.weights * stiffness ** (power - 2)
+        return np.stack([on_value, on_flux], axis=1)
+
+
+def _at_ends(patches: Patches, density: Array) -> Array:
+    """The shares of a density (sides, q) that lie near each end of each patch."""
+    (owners, rows), faces = patches.faces.sides, patches.faces
+    lower, upper = (each[owners].T[..., None] for each in (patches.lower, patches.upper))
+    places = (faces.points[:, rows] - lower) / (upper - lower)
+    shares = np.array(
+        [(is_near * density).sum(axis=2) for is_near in (places < 0.12, places > 0.88)]
+    )
+    return patches.summed(shares.T) / (patches.summed(density.sum(axis=1)) + 1e-300)[:, None, None]
 
 
 def _fibres(assembly: Assembly) -> Array:

@@ -11,6 +11,9 @@ STEP, LEVELS = 2.0, 5
 _MARGIN = 3.0
 """On the energy of fine parts. Those of u and of an adjoint come from the same facets, and so pair
 in full."""
+_DEPTH = 0.18
+"""How deep the error from a fine part reaches, over the depth that is allowed for a resolved one of
+the same wavelength. That allows for much that is unknown; this is twice what a plane wave has."""
 
 
 class Scales:
@@ -55,7 +58,8 @@ class Scales:
             # The change from one level to the next has this share of the resolved wavelength.
             scale = STEP ** -max(level - 1, 0)
             margin = min(1 / scale, _MARGIN)
-            gains = np.array([[scale, scale**3], [margin / scale, margin * scale]])
+            depth = scale * (1, 0.5, _DEPTH)[min(level, 2)]
+            gains = np.array([[depth, depth * scale**2], [margin / scale, margin * scale]])
             found += gains[:, None, None] * abs(means - coarser) ** 2
             coarser = means
         local[self._rows], energy[self._rows] = (np.moveaxis(a.reshape(shape), 1, 3) for a in found)
