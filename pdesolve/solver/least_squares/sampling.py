@@ -172,11 +172,15 @@ def _surface_rule(face: Face, patch: Patch, count: int, fresh: bool) -> Rule:
 def _surface_count(face: Face, patch: Patch) -> int:
     ratio = (face.measure / (4 * patch.size * sorted(patch.half.tolist())[1])) ** 0.5
     across = math.sqrt((patch.degree + 1) ** 2 + patch.singular_count)
-    across *= 1.15 if patch.enrichment.rims else 1
+    # The rings of one edge pass the faces of another, where no collar follows them.
+    across *= (1, 1.15, 1.5, 1.8)[min(len(patch.enrichment.rims), 3)]
     count = math.ceil(across * min(ratio**0.8, ratio**0.3) + min(1.0, 4 * ratio))
     for rim in patch.enrichment.rims:  # a small disc inside a rim sees all of its functions
         share = min(1.0, face.measure / (math.pi * rim.circle.radius**2))
-        count = max(count, math.ceil(1.4 * (patch.degree + 2) * share**0.35))
+        count = max(
+            count,
+            math.ceil((1.2 + 0.2 * len(patch.enrichment.rims)) * (patch.degree + 2) * share**0.35),
+        )
     return max([count, *(hollow.points(face) for hollow in patch.enrichment.hollows)])
 
 

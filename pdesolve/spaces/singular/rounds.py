@@ -77,9 +77,13 @@ class Rim:
     size: float
 
     @cached_property
+    def _own_gaps(self) -> Array:
+        return self._gaps(np.zeros(1), 0.4 * self.size)
+
+    @cached_property
     def share(self) -> float:
         """About how much of the circle runs along the cell; zero if it keeps away."""
-        gaps = self._gaps(np.zeros(1), 0.4 * self.size)
+        gaps = self._own_gaps
         return float((gaps < min(gaps.min() + 0.05 * self.size, 0.4 * self.size)).mean())
 
     @cached_property
@@ -107,8 +111,10 @@ class Rim:
         span = min(max(1.2 * accuracy / (first + 0.6) + 4, (7 + degree) * (first < 1)), 20)
         if 0 < first < 0.6:  # The flux within the last ring is misplaced, and falls like its root.
             span = min(9 + 1.5 * degree, 29)
+        if (gap := self._own_gaps.min()) > 0.02 * self.size:  # From afar, close rings look alike.
+            span = min(span, max(math.log(2 * self.depth / gap), 0) + 3 * step)
         steps = self.depth * np.exp(-step * np.arange(math.ceil(span / step) + 1))
-        free = int(np.clip((steps > 1.3 * self._scale / degree).sum(), 1, len(steps) - 3))
+        free = int(np.clip((steps > max(1.3 * self._scale / degree, gap)).sum(), 1, len(steps) - 3))
         outer = np.eye(free, len(steps))
         sources, dipoles = [*outer, *0 * outer], [*0 * outer, *outer / _SPLAY]
         for power, phase in _tied_terms(self.wedge, 1.1 + (degree > 8)):
