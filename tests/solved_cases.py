@@ -72,7 +72,9 @@ def fibres():
     """They run along (0.8, 0.6), and conduct a hundred times better than across."""
     k = np.array([[64.36, 47.52], [47.52, 36.64]])
     domain = ps.Rectangle((0, 0), (1, 1)) - ps.Disk((1, 1), 0.4, name="bite")
-    return ps.solve(ps.Problem(div(k @ grad(u)) == 0, domain, bc=u == sheared), 1e-6)
+    return ps.solve(
+        ps.Problem(div(k @ grad(u)) == 0, domain, bc=u == sheared), form="least_squares"
+    )
 
 
 def plain():

@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
+MAP = (ROOT / "docs/code.md").read_text("utf-8").partition("\n## ")[0]
 ORDER = [
     name
-    for row in re.findall(r"^\| (`.*?) \|", (ROOT / "docs/code.md").read_text("utf-8"), re.M)
+    for row in re.findall(r"^\| (`.*?) \|", MAP, re.M)
     for name in re.findall(r"`(\w+)(?:/|\.py)`", row)
 ]
 MODULES = sorted(p for p in (ROOT / "pdesolve").rglob("*.py") if not p.name.startswith("__"))

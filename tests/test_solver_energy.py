@@ -198,8 +198,6 @@ def test_a_conductivity_that_vanishes_on_a_side():
 @pytest.mark.parametrize(
     ("problem", "words"),
     [
-        (torsion(ps.Ball((0, 0, 0), 1)), "boxes"),
-        (ps.Problem(laplacian(u) + 50 * u == 1, SQUARE, u == 0), "waves"),
         (ps.Problem(laplacian(u) == ps.delta((0.5, 0.5, 0.5)), CUBE, u == 0), "point sources"),
         (ps.Problem(laplacian(u) == 0, SQUARE, dn(u) == 0), "level"),
         (ps.Problem(laplacian(u) == 1, HOLED, {"hole": ps.floating(), ...: u == 0}), "floating"),

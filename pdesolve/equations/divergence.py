@@ -51,6 +51,9 @@ class DivergenceForm:
             "_" in f.name for f in symbols_named("f", *self._advection)
         )
         self.is_plain = form.constant and zeroth == 0 and not self.has_advection
+        self.may_be_complex = bool(form.terms.coefficients.callables) or any(
+            sp.sympify(each).has(sp.I) for each in self._entries[:-2]
+        )
         self.is_isotropic = bool((matrix == matrix[0, 0] * np.eye(len(matrix), dtype=int)).all())
 
     def __call__(self, points: Array) -> WeakTerms:

@@ -163,7 +163,10 @@ class SolidPartition:
         for region, (shell, bodies) in enumerate(zip(self._shells, self._bodies)):
             for cavity in (surface for surfaces in bodies for surface in surfaces[1:]):
                 if len(set(cavity.sheets["surface"])) > 1 or not _spherical(cavity).all():
-                    poles.append(Pole(*_deep_point(cavity), region))
+                    point, depth = _deep_point(cavity)
+                    # Poles in a flat cavity only spike between the points on its wall.
+                    if 6 * depth > (cavity.bounds[1] - cavity.bounds[0]).max():
+                        poles.append(Pole(point, depth, region))
             concave = shell.sheets[_spherical(shell) & (shell.sheets["sign"] < 0)]
             concave = concave[np.unique(concave["surface"], return_index=True)[1]]
             if len(concave):

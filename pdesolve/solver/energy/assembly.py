@@ -120,7 +120,7 @@ class Assembly:
 
     def tried(self, found: Array) -> Array:
         """(patches, k, tests): the form, with the traces of k functions as the tests."""
-        tests = self.tests(found, slice(None))
+        tests = self.tests(found.astype(np.result_type(found, self.sides.film)), slice(None))
         tests[self.left] += tests[self.right]
         tests[self.right] = -tests[self.left]
         faces = slice(self.right.start)
@@ -129,7 +129,7 @@ class Assembly:
 
     def paired(self, duals: Array) -> Array:
         """The sum, over the sides of each patch, of its traces times `duals` of the same shape."""
-        return self.patches.summed(flat(duals) @ flat(self.both).mT)
+        return self.patches.summed(products(flat(duals), flat(self.both).mT))
 
     def blocks(self) -> tuple[Array, Array, Array]:
         """Rows, columns and blocks (test, trial) of the matrix. The diagonal comes first."""
@@ -144,14 +144,16 @@ class Assembly:
         is_first = np.isin(np.arange(len(twins)), first)
         film = np.zeros(self.weights.shape, self.sides.film.dtype)
         film[: self.right.start] = self.sides.film
+        film = film if film.imag.any() else film.real
 
         def trials(sides: Array) -> Array:
             found = self.both[sides, :size]
             if (own := film[sides][..., None, :]).any():
+                found = found.astype(np.result_type(found, own), copy=False)
                 found[..., 1, :] += own * found[..., 0, :]
             return found
 
-        blocks = np.empty((len(codes), size, size), self.both.dtype)
+        blocks = np.empty((len(codes), size, size), np.result_type(self.both, film))
         for rows, sides in self.patches.stars(self.both[0].size):
             tests = flat(self.tests(self.both[sides, :size], sides))
             tests *= self.signs[sides, None]
@@ -208,6 +210,14 @@ def _largest(bound: Array, energy: Array) -> Array:
     bound = whitening @ bound @ whitening.conj().mT
     squared = bound @ bound
     return np.linalg.norm(squared @ squared, axis=(1, 2)) ** 0.25
+
+
+def products(left: Array, right: Array) -> Array:
+    """left @ right, where a real `right` is not copied into a complex one."""
+    if np.iscomplexobj(right) or not np.iscomplexobj(left):
+        return left @ right
+    both = np.concatenate([left.real, left.imag], axis=-2) @ right
+    return both[..., : left.shape[-2], :] + 1j * both[..., left.shape[-2] :, :]
 
 
 def flat(found: Array) -> Array:

@@ -22,6 +22,8 @@ from pdesolve.solver.energy.witnesses import Witnesses
 LOCAL_SAFETY = {2: 2.5, 3: 1.7}
 PAIRING = 0.3
 """The remote error over the product of two residuals' norms, with a margin."""
+_WAVE_PAIRING = 0.5
+"""A few modes make up both u and the adjoints, so their residuals are more alike."""
 FLUX_SAFETY = 3.0
 """Where two parts with given values meet, the adjoint jumps, and its residual is understated."""
 
@@ -55,7 +57,9 @@ def estimate(attempt: Attempt, witnesses: Witnesses, sharpness: Array, tol: floa
     witnesses.add_boundary(found, faces)
 
     paired = np.sqrt(found.energy[..., None] * found.dual[:, None])
-    paired = PAIRING * sharpness[:, None, None] * paired + found.hidden
+    paired = (_WAVE_PAIRING if attempt.operator.has_waves else PAIRING) * sharpness[
+        :, None, None
+    ] * paired + found.hidden
     # The quadrature errors of many patches largely cancel, unless they share a sign.
     missed = abs(found.missed)
     likely = abs(found.missed.sum(axis=0)) + np.linalg.norm(missed, axis=0)

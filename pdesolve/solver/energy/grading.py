@@ -12,7 +12,7 @@ from pdesolve.deadline import check_time
 from pdesolve.discretisation.layers import split_off_layer
 from pdesolve.discretisation.layout import Branch, leaves
 from pdesolve.discretisation.setting import Setting
-from pdesolve.geometry.interface import Circle
+from pdesolve.geometry.interface import Circle, Pole
 from pdesolve.solver.energy.limits import is_along_an_axis, is_made_of_boxes
 from pdesolve.solver.energy.polynomials import tensor_rule
 from pdesolve.solver.energy.scalar import ScalarOperator
@@ -70,7 +70,8 @@ class Grader:
             found[key] = min(found.get(key, (np.inf, 0, 0)), (exponent, strength, corner.reach))
         for source in (each for statement in setting.statements for each in statement.sources):
             found[*source.point.tolist(), 0.0, 0.0] = 0.0, 1.0, 0.1
-        holes = setting.partition.holes if dim == 2 else ()
+        rims = [Pole(each.center, each.radius, 0) for each in setting.singularities.rims.sharp]
+        holes = setting.partition.holes if dim == 2 else rims
         places = np.array([*found, *((*hole.point, 0, 0) for hole in holes)]).reshape(-1, 2 * dim)
         self.points, self._halves = places[:, :dim], places[:, dim:]
         self._is_across = self._halves <= 1e-9 * self._halves.max(axis=1, keepdims=True, initial=0)
@@ -240,7 +241,7 @@ class Grader:
             touches = (gaps < 0.05 * (upper - lower)).all(axis=2) & self._is_corner[nearby]
             exponents = np.where(touches, self.exponents[nearby], np.inf)
             distances = np.linalg.norm(gaps * self.metric, axis=2)
-            distances[:, self.exponents[nearby] > 2.5] = np.inf
+            distances[:, (self.exponents[nearby] > 2.5) | (patches.dim == 3)] = np.inf
             best = np.where(touches.any(axis=1), exponents.argmin(axis=1), distances.argmin(axis=1))
             found.exponents[run], found.points[run] = exponents.min(axis=1), nearby[best]
             found.distances[run] = distances[np.arange(len(run)), best]

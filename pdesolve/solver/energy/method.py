@@ -15,8 +15,8 @@ from pdesolve.memory import OverBudget
 from pdesolve.results.piece import Piece
 from pdesolve.results.report import Report
 from pdesolve.solver.energy.attempt import Attempt
-from pdesolve.solver.energy.estimate import estimate
-from pdesolve.solver.energy.grading import Grader
+from pdesolve.solver.energy.estimate import Estimate, estimate
+from pdesolve.solver.energy.grading import Grader, Nearest
 from pdesolve.solver.energy.limits import check_suited
 from pdesolve.solver.energy.piece import PolynomialPiece
 from pdesolve.solver.energy.polynomials import trefftz_size
@@ -39,6 +39,7 @@ class Energy:
         self._degree = max(3, *layout.degrees) if layout else _degree(setting, tol)
         self._grader = Grader(setting, self._operator, self._degree, tol)
         self._is_laid_out = layout is not None
+        self._last: tuple[Patches, Nearest, Estimate] | None = None
         if layout is not None:
             self._grader.roots = replay(layout, setting.partition.cells)
         self.roots = self._grader.roots
@@ -54,7 +55,12 @@ class Energy:
             branch.degree = degree
         memory = self._reserve(len(branches))
         check_time()
-        patches = Patches(setting.partition, [branch.cell for branch in branches], degree)
+        patches = Patches(
+            setting.partition,
+            [branch.cell for branch in branches],
+            degree,
+            self._last and self._last[0],
+        )
         unbounded = set(setting.infinite_parts(self.tol))
         attempt = Attempt(self._operator, patches, unbounded)
         nearest = self._grader.nearest(patches)
@@ -87,6 +93,7 @@ class Energy:
         return memory
 
     def refine(self) -> bool:
+        assert self._last is not None
         return refine(self._grader, *self._last)
 
     def _pieces(self, patches: Patches, solutions: Array, index: int) -> list[Piece]:

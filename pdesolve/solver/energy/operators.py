@@ -56,6 +56,7 @@ class Loads(NamedTuple):
 class Operator(Protocol):
     """exact: by region, whether the equation has constant second derivatives alone, and constant
     sources. Polynomials then solve it exactly, with no interior points.
+    dtype: that of the equation's coefficients. Conditions and data may be complex regardless.
     """
 
     fields: int

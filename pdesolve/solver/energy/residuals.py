@@ -39,7 +39,7 @@ class Indicators:
         shape, probes = attempt.solved.polynomials.shape[:2], attempt.noise.shape[1]
         local, energy, highest = np.zeros((3, *shape))
         missed, dual = (
-            np.zeros((*shape, probes), attempt.operator.dtype),
+            np.zeros((*shape, probes), attempt.operator.kind),
             np.zeros(attempt.noise.shape),
         )
         ends = np.zeros((shape[0], attempt.patches.dim, 2))
@@ -88,6 +88,8 @@ class FaceResiduals:
         depths *= np.maximum(along, 1 / (1 / locking + 2.5 * depths**2))
         softening = along[: right.start, None].copy()
         softening[left, 0] = np.minimum(along[left], along[right])
+        if patches.dim == 3:
+            softening *= _spreading(assembly)
         gains, scales = partial(self._gains, softening), Scales(patches)
         (local, energy), rows = scales.squares(self._jumps), patches.faces.sides[1]
         for total, sizes in ((found.energy, energy), (found.dual, scales.squares(self._duals)[1])):
@@ -104,7 +106,7 @@ class FaceResiduals:
             )
 
     def _gains(self, softening: Array, power: int) -> Array:
-        """(faces, 2, q): from squared jumps to that of the error in u, times a `power` of the stiffness.
+        """(faces, 2, q): from squared jumps to squared errors, times a `power` of the stiffness.
 
         softening: by how much more a flux moves u, as it has far to go along fibres.
         """
@@ -119,8 +121,22 @@ class FaceResiduals:
         )
         stiffness[left] *= (2 + ratios + 1 / ratios) / 4
         stiffness /= softening
+        stiffness[outer] += abs(assembly.sides.film[outer]) * (1 - 1 / softening[outer])
         on_flux = faces.weights * stiffness ** (power - 2)
         return np.stack([on_value, on_flux], axis=1)
+
+
+def _spreading(assembly: Assembly) -> Array:
+    """(faces, 1): the softening on the broad side of an exposed plate, where a flux must spread."""
+    patches, outer, owners = assembly.patches, assembly.outer, assembly.patches.faces.sides[0]
+    slenderness = np.median(patches.half, axis=1)[owners] / assembly.widths.mean(axis=1)
+    softening = np.maximum(0.7 * slenderness / np.tanh(2 * patches.degree / slenderness), 1)
+    areas, is_free = assembly.weights.sum(axis=1), np.zeros(len(owners), bool)
+    is_free[outer] = ~assembly.sides.held.any(axis=1)
+    exposure = patches.summed(areas * is_free) / patches.summed(areas)
+    softening **= np.where(is_free, 1, (3 * exposure[owners] - 1).clip(0, 1))
+    softening[assembly.left] = np.maximum(softening[assembly.left], softening[assembly.right])
+    return softening[: assembly.right.start, None]
 
 
 def _at_ends(patches: Patches, density: Array) -> Array:

@@ -24,6 +24,7 @@ class ScalarOperator:
 
     given: each problem's `given_levels`. Where they lie close together, its entry of `levels` is
         one of them, and the data here are those of u less that constant.
+    kind: the dtype of the solutions.
     sign: what makes the conductivity positive, as div(-k * grad(u)) needs.
     """
 
@@ -32,21 +33,30 @@ class ScalarOperator:
     def __init__(self, statements: Sequence[Statement]) -> None:
         self.statements, self.statement = statements, statements[0]
         self.forms = divergence_forms(self.statement)
-        self.dtype: Any = complex if any(each.is_complex for each in statements) else float
+        self.kind: Any = complex if any(each.is_complex for each in statements) else float
+        self.dtype: Any = self.kind if any(form.may_be_complex for form in self.forms) else float
         cell = self.statement.partition.cells[0]
         matrix, _ = self.forms[cell.region].transport(cell.rule(1).points)
         self.sign = np.sign(matrix[0, 0, 0].real)
         self.given = np.array([given_levels(each) for each in statements])
         levels = first_levels(self.given)
-        self.levels = (levels if self.dtype is complex else levels.real)[:, None]
+        self.levels = (levels if self.kind is complex else levels.real)[:, None]
         self.has_drift = any(form.has_advection for form in self.forms)
         self.is_anisotropic = not all(form.is_isotropic for form in self.forms)
+        self.has_waves = self._has_waves()
         self.exact = np.array(
             [
                 form.is_plain and all(each.equations[region].constant_data for each in statements)
                 for region, form in enumerate(self.forms)
             ]
         )
+
+    def _has_waves(self) -> bool:
+        cells = [
+            cell for cell in self.statement.partition.cells if not self.forms[cell.region].is_plain
+        ]
+        reactions = (self.forms[c.region].lower_terms(c.rule(4).points)[0] for c in cells)
+        return any((self.sign * each.real < -1e-12 * abs(each)).any() for each in reactions)
 
     def volume(self, patches: Patches, rows: Array, points: Array) -> Volume:
         dim, shape = len(points), points.shape[1:]
@@ -79,7 +89,7 @@ class ScalarOperator:
             matrix, advection = form.transport(points, signs * own)
             _fill(conormals, chosen, self.sign * (own[:, None] * matrix.real).sum(axis=0))
             _fill(drifts, chosen, self.sign * (own * advection.real).sum(axis=0))
-        held, film = np.zeros(faces.weights.shape, bool), np.zeros(faces.weights.shape, self.dtype)
+        held, film = np.zeros(faces.weights.shape, bool), np.zeros(faces.weights.shape, self.kind)
         for _, chosen, _, zeroth, scale in self._conditions(patches, faces, conormals):
             if zeroth is None:
                 held[chosen] = True
@@ -100,7 +110,7 @@ class ScalarOperator:
 
     def sources(self, patches: Patches, rows: Array, points: Array) -> Array:
         """(n, problems, m)."""
-        sources = np.empty((len(self.statements), *points.shape[1:]), self.dtype)
+        sources = np.empty((len(self.statements), *points.shape[1:]), self.kind)
         for region, chosen in _groups(patches.region[rows]):
             flat = points[:, chosen].reshape(patches.dim, -1)
             reaction, factor = self.forms[region].lower_terms(flat)
@@ -110,7 +120,7 @@ class ScalarOperator:
 
     def face_data(self, patches: Patches, faces: Faces, sides: Sides) -> Array:
         """(faces, problems, q)."""
-        data = np.zeros((len(self.statements), *faces.weights.shape), self.dtype)
+        data = np.zeros((len(self.statements), *faces.weights.shape), self.kind)
         for key, chosen, where, _, scale in self._conditions(patches, faces, sides.conormals[0, 0]):
             given = [local_form(each, *key).data(*where) for each in self.statements]
             _fill(data, chosen, scale * np.array(given))

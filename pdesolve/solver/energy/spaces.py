@@ -5,14 +5,13 @@ See Lehrenfeld and Stocker, Embedded Trefftz discontinuous Galerkin methods (202
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from pdesolve.arrays import Array
-from pdesolve.solver.energy.operators import Operator
+from pdesolve.solver.energy.operators import Loads, Operator
 from pdesolve.solver.energy.polynomials import degrees, derivative_moments
 from pdesolve.solver.energy.tables import Interior, Patches
 
@@ -88,13 +87,17 @@ class Spaces:
         general = np.flatnonzero(~self.is_exact)
         self.batches += map(self._general, patches.interiors(general, patches.degree + 2))
 
-    def lifted(self, sources: Sequence[Array | None], count: int) -> tuple[Array, Array, Array]:
-        """Particular solutions of `count` problems, and their residuals times the functions.
+    def lifted(self, loads: Loads, dtype: np.dtype) -> tuple[Array, Array, Array]:
+        """Particular solutions of k problems, and their residuals times the functions.
 
-        Each is a mix (patches, count, tests) of the functions, plus another polynomial.
+        Each is a mix (patches, k, tests) of the functions, plus another polynomial.
         """
-        patches, tests, length = self.functions.shape
-        dtype = np.result_type(self.functions, *(each for each in sources if each is not None))
+        (patches, tests, length), count, sources = (
+            self.functions.shape,
+            loads.faces.shape[1],
+            loads.sources,
+        )
+        dtype = np.result_type(dtype, loads.faces, *(each for each in sources if each is not None))
         mixes, residuals = np.zeros((2, patches, count, tests), dtype)
         others = np.zeros((patches, count, length), dtype)
         for (rows, _, lifting), values in zip(self.batches, sources, strict=True):

@@ -8,7 +8,7 @@ import numpy as np
 
 from pdesolve.arrays import Array
 from pdesolve.linalg.multifrontal import Factors
-from pdesolve.solver.energy.assembly import Assembly, flat, residuals, traces
+from pdesolve.solver.energy.assembly import Assembly, flat, products, residuals, traces
 from pdesolve.solver.energy.operators import Loads, Operator
 from pdesolve.solver.energy.polynomials import tabulate
 from pdesolve.solver.energy.tables import Patches
@@ -34,15 +34,16 @@ class System:
         self.patches, self.assembly = patches, Assembly(operator, patches)
         self.spaces, self.batches = self.assembly.spaces, self.assembly.spaces.batches
         rows, columns, blocks = self.assembly.blocks()
+        self._dtype = blocks.dtype
         own, sides = blocks[: len(patches)], self.assembly.sides
         asymmetry = abs(own - own.mT).max(axis=(1, 2)) / abs(own).max(axis=(1, 2))
         has_sheets = sides.film[self.assembly.left].any()
         is_symmetric = asymmetry.max() < 1e-11 and not (sides.drifts.any() or has_sheets)
-        self._factors = Factors(rows, columns, blocks, is_symmetric and operator.dtype is float)
+        self._factors = Factors(rows, columns, blocks, is_symmetric and not np.iscomplexobj(blocks))
 
     def solve(self, loads: Loads) -> Solved:
         assembly, spaces, size = self.assembly, self.spaces, self.spaces.size
-        mixes, others, inside = spaces.lifted(loads.sources, loads.faces.shape[1])
+        mixes, others, inside = spaces.lifted(loads, self._dtype)
         for rows, point, strengths in loads.points:
             places = np.broadcast_to(point[:, None, None], (len(point), len(rows), 1))
             tests = self.values(spaces.functions[rows], rows, places)
@@ -72,17 +73,16 @@ class System:
         traces times `duals` (sides, k, 2, Q).
         """
         assembly, spaces, size = self.assembly, self.spaces, self.spaces.size
-        mixes = np.zeros((*sources.shape[:2], spaces.functions.shape[1]), spaces.functions.dtype)
+        mixes = np.zeros((*sources.shape[:2], spaces.functions.shape[1]))
         mixes[..., size:] = sources
         data = (assembly.paired(duals) - assembly.tried(self.traces(mixes)))[..., :size]
-        data += sources @ spaces.totals.mT - mixes @ spaces.volume
-        mixes[..., :size] = self._factors.solve(data.mT, transposed=True).mT
-        return mixes
+        data = data + sources @ spaces.totals.mT - mixes @ spaces.volume
+        return np.concatenate([self._factors.solve(data.mT, transposed=True).mT, sources], axis=2)
 
     def traces(self, mixes: Array) -> Array:
         """Of mixes (patches, k, n) of the first n functions."""
         both = self.assembly.both[:, : mixes.shape[2]]
-        found = mixes[self.patches.faces.sides[0]] @ flat(both)
+        found = products(mixes[self.patches.faces.sides[0]], flat(both))
         return found.reshape(*found.shape[:2], *both.shape[2:])
 
     def values(self, polynomials: Array, rows: Array, points: Array) -> Array:

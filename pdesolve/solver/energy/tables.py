@@ -13,7 +13,7 @@ from pdesolve.arrays import Array, adding, gauss, ranges
 from pdesolve.deadline import check_time
 from pdesolve.errors import InputError
 from pdesolve.features.ridge import chunks
-from pdesolve.geometry.interface import Cell, Partition
+from pdesolve.geometry.interface import Cell, Partition, Rule
 from pdesolve.geometry.solid.contacts import Meeting, meetings_of
 from pdesolve.geometry.solid.tables import face_rules
 from pdesolve.solver.energy.polynomials import (
@@ -159,10 +159,19 @@ class Patches:
     """Cells with polynomials of one `degree`, in coordinates ξ = stretch @ (x - center).
 
     size: that of each Trefftz space. count: the points of a rule along each axis.
+    The rules of cut cells are taken over from `earlier` patches.
     """
 
-    def __init__(self, partition: Partition, cells: Sequence[Any], degree: int) -> None:
-        self.cells, self.degree = cells, degree
+    def __init__(
+        self,
+        partition: Partition,
+        cells: Sequence[Any],
+        degree: int,
+        earlier: Patches | None = None,
+    ) -> None:
+        self.cells, self.degree, kept = cells, degree, set(cells)
+        known = earlier._rules.items() if earlier else ()
+        self._rules: dict[tuple[Cell, int], Rule] = {key: r for key, r in known if key[0] in kept}
         self.region = np.array([cell.region for cell in cells])
         self.full = np.array([cell.full for cell in cells])
         self.lower, self.upper = boxes(cells)
@@ -232,6 +241,11 @@ class Patches:
         tables = tabulate(self.local(patches, points), self.degree, derivatives(self.dim))
         return Interior(patches, points, weights, tables)
 
+    def _rule(self, cell: Cell, count: int) -> Rule:
+        if (cell, count) not in self._rules:
+            self._rules[cell, count] = cell.rule(count)
+        return self._rules[cell, count]
+
     def interiors(self, patches: Array, count: int) -> Iterator[Interior]:
         """Rules of about count^d points, in batches that stay in the processor's cache."""
         nodes, unit = tensor_rule(self.dim, count)
@@ -240,7 +254,9 @@ class Patches:
             points = self.center[rows].T[..., None] + self.half[rows].T[..., None] * nodes[:, None]
             weights = self.measure[rows, None] * unit
             yield Interior(rows, points, weights, tensor_tables(self.dim, self.degree, count))
-        rules = {index: self.cells[index].rule(count) for index in patches[~self.full[patches]]}
+        rules = {
+            index: self._rule(self.cells[index], count) for index in patches[~self.full[patches]]
+        }
         order = sorted(rules, key=lambda index: -len(rules[index].weights))
         while order:
             size = len(rules[order[0]].weights)
