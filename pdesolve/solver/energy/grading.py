@@ -12,10 +12,10 @@ from pdesolve.deadline import check_time
 from pdesolve.discretisation.layers import split_off_layer
 from pdesolve.discretisation.layout import Branch, leaves
 from pdesolve.discretisation.setting import Setting
-from pdesolve.geometry.interface import Circle, Pole
-from pdesolve.solver.energy.limits import is_along_an_axis, is_made_of_boxes
+from pdesolve.geometry.interface import Circle
 from pdesolve.solver.energy.polynomials import tensor_rule
 from pdesolve.solver.energy.scalar import ScalarOperator
+from pdesolve.solver.energy.singular import CORNER, HOLE, RIM, places_of
 from pdesolve.solver.energy.tables import Patches, boxes
 
 SMALLEST = 1e-10
@@ -57,31 +57,18 @@ class Grader:
             Branch(cell, root, degree) for root, cell in enumerate(setting.partition.cells)
         ]
         self.metric = _metric(setting)
-        found: dict[tuple[float, ...], tuple[float, float, float]] = {}
-        is_boxy = setting.dim == 3 and is_made_of_boxes(setting.partition)
-        has_sheets, dim = bool(setting.statement.sheets), setting.dim
-        laws = [
-            (w.corner, *_leading(w.exponents, has_sheets)) for w in setting.singularities.wedges
-        ]
-        for corner, exponent, strength in laws + [(jump, 1.0, 1.0) for jump in setting.jumps]:
-            if dim == 3 and not is_boxy and (exponent > 0.9 or not is_along_an_axis(corner)):
-                continue
-            key = (*corner.point.tolist(), *(abs(corner.axes[-1]) * corner.length / 2).tolist())
-            found[key] = min(found.get(key, (np.inf, 0, 0)), (exponent, strength, corner.reach))
-        for source in (each for statement in setting.statements for each in statement.sources):
-            found[*source.point.tolist(), 0.0, 0.0] = 0.0, 1.0, 0.1
-        rims = [Pole(each.center, each.radius, 0) for each in setting.singularities.rims.sharp]
-        holes = setting.partition.holes if dim == 2 else rims
-        places = np.array([*found, *((*hole.point, 0, 0) for hole in holes)]).reshape(-1, 2 * dim)
-        self.points, self._halves = places[:, :dim], places[:, dim:]
+        places, dim = places_of(setting), setting.dim
+        self.points, self._halves = np.reshape(
+            [each[:2] for each in places], (-1, 2, dim)
+        ).swapaxes(0, 1)
         self._is_across = self._halves <= 1e-9 * self._halves.max(axis=1, keepdims=True, initial=0)
-        table = np.array([*found.values(), *((0.0, 1.0, hole.distance) for hole in holes)])
-        self.exponents, self._strengths, reaches = table.reshape(-1, 3).T
-        self._is_corner = np.arange(len(self.points)) < len(found)
+        table = np.reshape([each[2:] for each in places], (-1, 4))
+        self.exponents, self._strengths, reaches, self.kinds = table.T
+        is_corner = self.kinds == CORNER
         self._scales = np.clip(4 * reaches, 0.05, 2)
         # The energy of a corner's unresolved part pollutes all; near a jump it is the area.
         powers = np.where(self.exponents > 0, 2 * self.exponents, 1.0)
-        allowed = _POLLUTION[dim] * tol / self._strengths**2 / np.sqrt(len(found) + 1)
+        allowed = _POLLUTION[dim] * tol / self._strengths**2 / np.sqrt(is_corner.sum() + 1)
         polluting = self._scales * degree**2 * allowed ** (1 / powers)
         local = (
             tol
@@ -90,10 +77,8 @@ class Grader:
             * self._scales**self.exponents
         )
         innermost = np.minimum(polluting, local ** (1 / (self.exponents + 1)))
-        self.innermost = np.where(
-            self._is_corner, np.maximum(innermost, 10 * SMALLEST), 1.5 * reaches
-        )
-        self._is_forced = self._is_corner & ((self.innermost < 30 * reaches) | (dim == 3))
+        self.innermost = np.where(is_corner, np.maximum(innermost, 10 * SMALLEST), 1.5 * reaches)
+        self._is_forced = is_corner & ((self.innermost < 30 * reaches) | (dim == 3))
 
     def lay_out(self) -> None:
         """The first patches: strips for boundary layers, and then the grading."""
@@ -101,7 +86,7 @@ class Grader:
         while pending:
             children = split_off_layer(self.setting, pending.pop(), self.tol)
             pending += children if len(children) > 1 else []
-        for circle in self.setting.singularities.rims.sharp:
+        for circle, _ in self.setting.singularities.rims.sharp:
             self._cut_through(circle)
         self.settle(list(leaves(self.roots)))
 
@@ -238,10 +223,10 @@ class Grader:
             lower, upper = patches.lower[run, None], patches.upper[run, None]
             gaps = np.maximum(lower - self.points[nearby], self.points[nearby] - upper)
             gaps = np.maximum(gaps - self._halves[nearby], 0)
-            touches = (gaps < 0.05 * (upper - lower)).all(axis=2) & self._is_corner[nearby]
+            touches = (gaps < 0.05 * (upper - lower)).all(axis=2) & (self.kinds[nearby] != HOLE)
             exponents = np.where(touches, self.exponents[nearby], np.inf)
             distances = np.linalg.norm(gaps * self.metric, axis=2)
-            distances[:, (self.exponents[nearby] > 2.5) | (patches.dim == 3)] = np.inf
+            distances[:, self.exponents[nearby] > 2.5] = np.inf
             best = np.where(touches.any(axis=1), exponents.argmin(axis=1), distances.argmin(axis=1))
             found.exponents[run], found.points[run] = exponents.min(axis=1), nearby[best]
             found.distances[run] = distances[np.arange(len(run)), best]
@@ -251,6 +236,13 @@ class Grader:
         """Grade down to `width` at a point."""
         self.innermost[point] = max(min(self.innermost[point], width), SMALLEST)
         self._is_forced[point] = True
+
+    def deepen_rims(self, lower: Array, upper: Array, width: float) -> bool:
+        """The same where circular edges touch a box. False if their points lie too far apart."""
+        gaps = np.maximum(lower - self.points, self.points - upper) - 0.05 * (upper - lower)
+        touching = (gaps < 0).all(axis=1) & (self.kinds == RIM)
+        self.innermost[touching] = np.minimum(self.innermost[touching], width)
+        return bool(touching.sum() > 1)
 
     def place(self, point: int) -> Array:
         """Its coordinates, with NaN along an edge."""
@@ -264,13 +256,3 @@ def _metric(setting: Setting) -> Array:
     is_aligned = abs(whitenings).sum(axis=(1, 2)) < 1.001 * scales.sum(axis=1)
     scales = scales / scales.max(axis=1, keepdims=True)
     return scales.max(axis=0) if is_aligned.all() else np.ones(setting.dim)
-
-
-def _leading(exponents: Sequence[float], has_sheets: bool) -> tuple[float, float]:
-    """The first exponent that no polynomial follows, and about how strong its term is."""
-    first = exponents[0]
-    if first == 0 or (has_sheets and abs(first - 1) < 1e-6):
-        return first, 1.0
-    if abs(first - round(first)) < 1e-6:
-        return max(first, 2.0), 0.3
-    return first, min(1.0, 3 * abs(first - round(first))) if first > 0.5 else 1.0

@@ -12,6 +12,7 @@ from pdesolve.arrays import Array
 from pdesolve.discretisation.layout import Branch, leaves
 from pdesolve.solver.energy.estimate import Estimate
 from pdesolve.solver.energy.grading import SMALLEST, Grader, Nearest
+from pdesolve.solver.energy.singular import RIM
 from pdesolve.solver.energy.tables import Patches
 
 # These were set on the everyday benchmark, for the fewest patches over all rounds.
@@ -51,13 +52,14 @@ def refine(grader: Grader, patches: Patches, nearest: Nearest, estimate: Estimat
             and patches.dim == 2
             and (len(axes) > 1 or extents[row, axes[0]] == widest)
         ):
-            shrinking = min(
-                max(local[row], 1) ** (-1 / (exponent + 1)),
-                max(remote[row], 1) ** (-1 / (2 * exponent or 1)),
-            )
-            grader.deepen(point, widest * float(np.clip(0.7 * shrinking, 1e-4, 0.45)))
+            grader.deepen(point, widest * max(_shrinking(exponent, local[row], remote[row]), 1e-4))
             is_deepened = True
             continue
+        if exponent < 1.5 and grader.kinds[point] == RIM:
+            width = widest * max(_shrinking(exponent, local[row], remote[row]) * RS, RM)
+            if grader.deepen_rims(patches.lower[row], patches.upper[row], width):
+                is_deepened = True
+                continue
         split: Callable[[Branch, int], list[Branch]] = _halved
         if exponent < 1.5 and patches.dim == 3:
             split = partial(_graded, grader, point, 0.18 * widest)
@@ -93,6 +95,16 @@ def _excesses(grader: Grader, estimate: Estimate) -> tuple[Array, Array]:
 def _halved(branch: Branch, axis: int, share: float = 0.5) -> list[Branch]:
     low, high = branch.cell.lower[axis], branch.cell.upper[axis]
     return branch.split(axis, low + share * (high - low))
+
+
+RS = 1.3
+RM = 0.3
+
+
+def _shrinking(exponent: float, local: float, remote: float) -> float:
+    """By how much a patch at a corner must shrink to lose these excesses."""
+    factors = max(local, 1) ** (-1 / (exponent + 1)), max(remote, 1) ** (-1 / (2 * exponent or 1))
+    return min(0.7 * min(factors), 0.45)
 
 
 def _cut_ends(branch: Branch, extents: Array, ends: Array) -> list[Branch]:

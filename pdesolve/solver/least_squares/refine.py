@@ -109,7 +109,7 @@ class Refiner:
     def _split_between_rims(self, branch: Branch) -> list[Branch]:
         """Parallel circular edges get a patch each, or their rings would run into each other."""
         cell, places = branch.cell, defaultdict(set)
-        for circle in self.setting.singularities.rims.sharp:
+        for circle, _ in self.setting.singularities.rims.sharp:
             axis, center = int(abs(circle.axes[2]).argmax()), circle.center
             reach = circle.radius * np.sqrt(1 - circle.axes[2] ** 2)
             if (

@@ -40,7 +40,7 @@ class Rims:
             for wedge in wedges
             if any(wedge.exponents) and wedge.sector.sweep < 2 * math.pi - 0.4
         ]
-        self.sharp = [circle for circle, wedge in self._edges if wedge.exponents[0] < 0.9]
+        self.sharp = [(circle, wedge) for circle, wedge in self._edges if wedge.exponents[0] < 0.9]
         self._nearby: dict[Cell, list[Rim]] = {}
 
     def nearby(self, cell: Cell) -> list[Rim]:
