@@ -19,10 +19,10 @@ from pdesolve.solver.energy.residuals import FaceResiduals, Indicators, add_inte
 from pdesolve.solver.energy.tables import Patches
 from pdesolve.solver.energy.witnesses import Witnesses
 
-LOCAL_SAFETY = {2: 2.5, 3: 1.7}
-PAIRING = 0.3
+LOCAL_SAFETY = {2: 2.5, 3: 1.4}
+PAIRING = {2: 0.3, 3: 0.25}
 """The remote error over the product of two residuals' norms, with a margin."""
-_WAVE_PAIRING = 0.5
+_WAVES = 1.6
 """A few modes make up both u and the adjoints, so their residuals are more alike."""
 FLUX_SAFETY = 3.0
 """Where two parts with given values meet, the adjoint jumps, and its residual is understated."""
@@ -56,10 +56,9 @@ def estimate(attempt: Attempt, witnesses: Witnesses, sharpness: Array, tol: floa
         witnesses.add_interior(found, rows)
     witnesses.add_boundary(found, faces)
 
+    pairing = PAIRING[patches.dim] * (_WAVES if attempt.operator.has_waves else 1)
     paired = np.sqrt(found.energy[..., None] * found.dual[:, None])
-    paired = (_WAVE_PAIRING if attempt.operator.has_waves else PAIRING) * sharpness[
-        :, None, None
-    ] * paired + found.hidden
+    paired = pairing * sharpness[:, None, None] * paired + found.hidden
     # The quadrature errors of many patches largely cancel, unless they share a sign.
     missed = abs(found.missed)
     likely = abs(found.missed.sum(axis=0)) + np.linalg.norm(missed, axis=0)
@@ -76,8 +75,7 @@ def estimate(attempt: Attempt, witnesses: Witnesses, sharpness: Array, tol: floa
     lost = np.linalg.norm(rounding, axis=0) + 2e-15 * whole
     lost += np.sqrt((faces.rounding[:, :NOISE_PROBES] ** 2).mean(axis=1))
     leaked = faces.rounding[:, NOISE_PROBES:].max(axis=1, initial=0)
-    near, far = np.linalg.norm(local, axis=0), remote.sum(axis=0)
-    totals = (near + far if patches.dim == 2 else np.hypot(near, far)) + lost
+    totals = np.linalg.norm(local, axis=0) + remote.sum(axis=0) + lost
     least = np.maximum(norms - totals, 1e-3 * totals + 1e-300)
     depths = patches.measure / patches.summed(assembly.weights.sum(axis=1))
     through, inner = faces.moduli[assembly.outer].sum(axis=0), depths @ patches.summed(faces.moduli)

@@ -56,7 +56,7 @@ def refine(grader: Grader, patches: Patches, nearest: Nearest, estimate: Estimat
             is_deepened = True
             continue
         if exponent < 1.5 and grader.kinds[point] == RIM:
-            width = widest * max(_shrinking(exponent, local[row], remote[row]) * RS, RM)
+            width = widest * max(_shrinking(exponent, local[row], remote[row]) * 1.3, 0.3)
             if grader.deepen_rims(patches.lower[row], patches.upper[row], width):
                 is_deepened = True
                 continue
@@ -95,10 +95,6 @@ def _excesses(grader: Grader, estimate: Estimate) -> tuple[Array, Array]:
 def _halved(branch: Branch, axis: int, share: float = 0.5) -> list[Branch]:
     low, high = branch.cell.lower[axis], branch.cell.upper[axis]
     return branch.split(axis, low + share * (high - low))
-
-
-RS = 1.3
-RM = 0.3
 
 
 def _shrinking(exponent: float, local: float, remote: float) -> float:
