@@ -54,9 +54,7 @@ def forms_for(setting: Setting, tol: float, form: str | None) -> list[str]:
 def _needs_many_patches(setting: Setting, tol: float) -> bool:
     if setting.lines:
         return True
-    if tol < _TIGHTEST[setting.dim] or (
-        setting.dim == 3 and not is_made_of_boxes(setting.partition)
-    ):
+    if tol < _TIGHTEST[setting.dim]:
         return False
     cells, wedges = setting.partition.cells, setting.singularities.wedges
     if any(0 < wedge.exponents[0] < _SHARPEST for wedge in wedges):
@@ -67,6 +65,8 @@ def _needs_many_patches(setting: Setting, tol: float) -> bool:
         return True
     if any(_spans_scales(setting, cell) for cell in varies):
         return True
+    if setting.dim == 3 and not is_made_of_boxes(setting.partition):
+        return _has_edges_to_grade(setting, bool(varies))
     sharp = list({id(wedge.corner): wedge for wedge in wedges if not wedge.is_mild}.values())
     joints = [wedge for wedge in sharp if len(wedge.corner.sectors) > 1]
     if len(joints) > 6 - setting.dim or (joints and setting.statement.sheets):
@@ -82,6 +82,16 @@ def _needs_many_patches(setting: Setting, tol: float) -> bool:
     return (is_crowded and not is_rough) or bool(
         (varies and (sharp or len(cells) > 1)) or (has_layers and joints)
     )
+
+
+def _has_edges_to_grade(setting: Setting, varies: bool) -> bool:
+    """In a solid with curved or slanted faces. Grading is too slow at an edge where u is given."""
+    wedges, partition = setting.singularities.wedges, setting.partition
+    sharp = [wedge for wedge in wedges if wedge.exponents[0] < 0.9]
+    sharp += [wedge for _, wedge in setting.singularities.rims.sharp]
+    if any(wedge.is_held for wedge in sharp):
+        return False
+    return bool(sharp) or len(wedges) > 100 or (varies and bool(partition.bores))
 
 
 def _has_spots(setting: Setting, cell: Cell) -> bool:

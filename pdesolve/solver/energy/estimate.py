@@ -57,7 +57,7 @@ def estimate(attempt: Attempt, witnesses: Witnesses, sharpness: Array, tol: floa
     witnesses.add_boundary(found, faces)
 
     pairing = PAIRING[patches.dim] * (_WAVES if attempt.operator.has_waves else 1)
-    paired = np.sqrt(found.energy[..., None] * found.dual[:, None])
+    paired = np.sqrt(found.energy[..., None] * found.dual[:, :, None]).sum(axis=0)
     paired = pairing * sharpness[:, None, None] * paired + found.hidden
     # The quadrature errors of many patches largely cancel, unless they share a sign.
     missed = abs(found.missed)
@@ -88,7 +88,7 @@ def estimate(attempt: Attempt, witnesses: Witnesses, sharpness: Array, tol: floa
         float(np.maximum(lost / norms, leaked / flows).max()),
         tails,
         found.ends,
-        np.sqrt(found.energy.sum(axis=0) / conductivity) / least,
+        np.sqrt(found.energy.sum(axis=(0, 1)) / conductivity) / least,
     )
 
 

@@ -19,7 +19,8 @@ from pdesolve.solver.energy.tables import Interior, Patches
 class Indicators:
     """local: (patches, problems), the squared L² error that a patch's residual leaves about it.
 
-    energy, dual: (patches, problems or probes), the squared residuals in the energy norm.
+    energy, dual: (2, patches, problems or probes), the squared residuals in the energy norm: first
+        their coarse parts, and then their fine ones.
     missed: (patches, problems, probes), what quadrature has missed, times each adjoint.
     hidden: a bound on the same at features that it has not seen at all.
     highest: (patches, problems), the largest interior residual.
@@ -37,10 +38,10 @@ class Indicators:
     @classmethod
     def of(cls, attempt: Attempt) -> Indicators:
         shape, probes = attempt.solved.polynomials.shape[:2], attempt.noise.shape[1]
-        local, energy, highest = np.zeros((3, *shape))
+        (local, highest), energy = np.zeros((2, 2, *shape))
         missed, dual = (
             np.zeros((*shape, probes), attempt.operator.kind),
-            np.zeros(attempt.noise.shape),
+            np.zeros((2, *attempt.noise.shape)),
         )
         ends = np.zeros((shape[0], attempt.patches.dim, 2))
         return cls(local, energy, dual, missed, np.zeros(missed.shape), highest, ends)
@@ -91,9 +92,10 @@ class FaceResiduals:
         if patches.dim == 3:
             softening *= _spreading(assembly)
         gains, scales = partial(self._gains, softening), Scales(patches)
-        (local, energy), rows = scales.squares(self._jumps), patches.faces.sides[1]
-        for total, sizes in ((found.energy, energy), (found.dual, scales.squares(self._duals)[1])):
-            total += patches.summed(shares * (flat(sizes) @ flat(gains(1))[..., None])[rows, :, 0])
+        (local, *ours), rows = scales.squares(self._jumps), patches.faces.sides[1]
+        theirs, stiff = scales.squares(self._duals)[1:], flat(gains(1))[..., None]
+        for total, sizes in zip([*found.energy, *found.dual], [*ours, *theirs]):
+            total += patches.summed(shares * (flat(sizes) @ stiff)[rows, :, 0])
         peclet = (abs(assembly.drifts) * assembly.compliance).mean(axis=1)
         depths *= np.minimum(1 + 8 * peclet, 8 * patches.degree)
         local = (local * gains(0)[:, None]).sum(axis=2)[rows] * (shares * depths[:, None])[
@@ -205,9 +207,9 @@ def add_interiors(found: Indicators, attempt: Attempt, rows: Array) -> None:
             left, duals = left @ modes, duals @ modes
         symbols = _symbols(interior, terms[0, 0], patches.degree)[:, None]
         energies = abs(left) ** 2 * weights / symbols
-        found.energy[own] += energies.sum(axis=2)
+        found.energy[0, own] += energies.sum(axis=2)
         found.local[own] += (energies / symbols).sum(axis=2)
-        found.dual[own] += (abs(duals) ** 2 * weights / symbols).sum(axis=2)
+        found.dual[0, own] += (abs(duals) ** 2 * weights / symbols).sum(axis=2)
 
 
 def _symbols(interior: Interior, terms: Array, degree: int) -> Array:

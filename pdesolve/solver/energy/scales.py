@@ -11,9 +11,9 @@ STEP, LEVELS = 2.0, 5
 _MARGIN = 3.0
 """On the energy of fine parts. Those of u and of an adjoint come from the same facets, and so pair
 in full."""
-_DEPTH = 0.18
+_DEPTH = 0.14
 """How deep the error from a fine part reaches, over the depth that is allowed for a resolved one of
-the same wavelength. That allows for much that is unknown; this is twice what a plane wave has."""
+the same wavelength. It is set so that the estimate is 1.4 times the error on faceted balls."""
 
 
 class Scales:
@@ -38,29 +38,30 @@ class Scales:
             codes = np.ravel_multi_index((keys, *cubes), (keys.max() + 1, *[cubes.max() + 1] * 3))
             self._cubes.append(np.unique(codes, return_inverse=True)[1])
 
-    def squares(self, jumps: Array) -> tuple[Array, Array]:
-        """What stands for |jumps|² (faces, k, 2, q) in the local error, and in the energy."""
+    def squares(self, jumps: Array) -> tuple[Array, Array, Array]:
+        """What stands for |jumps|² (faces, k, 2, q) in the local error, and in the energy of the
+        coarse and of the fine parts. Only parts of one kind pair with each other.
+        """
         local = abs(jumps) ** 2
         if not len(self._rows):
-            return local, local
-        energy, shape = local.copy(), (len(self._rows), -1, *jumps.shape[1:3])
+            return local, local, np.zeros(local.shape)
         values = np.moveaxis(jumps[self._rows], 3, 1).reshape(-1, *jumps.shape[1:3])
-        weighted, coarser, found = (
-            values * self._weights[:, None, None],
-            0 * values,
-            np.zeros((2, *values.shape)),
-        )
+        weighted, coarser = values * self._weights[:, None, None], np.zeros(1)
+        found = np.zeros((3, *values.shape))
         for level, cubes in enumerate([*self._cubes, None]):
             means = values
             if cubes is not None:
                 areas = np.bincount(cubes, self._weights) + 1e-300
                 means = (sums(cubes, weighted, len(areas)) / areas[:, None, None])[cubes]
             # The change from one level to the next has this share of the resolved wavelength.
-            scale = STEP ** -max(level - 1, 0)
-            margin = min(1 / scale, _MARGIN)
-            depth = scale * (1, 0.5, _DEPTH)[min(level, 2)]
-            gains = np.array([[depth, depth * scale**2], [margin / scale, margin * scale]])
-            found += gains[:, None, None] * abs(means - coarser) ** 2
-            coarser = means
-        local[self._rows], energy[self._rows] = (np.moveaxis(a.reshape(shape), 1, 3) for a in found)
-        return local, energy
+            scale, change, coarser = STEP ** -max(level - 1, 0), abs(means - coarser) ** 2, means
+            found[0] += change * (scale * (1, 0.5, _DEPTH)[min(level, 2)] * np.array([1, scale**2]))
+            found[1 + (level > 2)] += change * (
+                min(1 / scale, _MARGIN) * np.array([1 / scale, scale])
+            )
+        results = local, local.copy(), np.zeros(local.shape)
+        for result, each in zip(results, found):
+            result[self._rows] = np.moveaxis(
+                each.reshape(len(self._rows), -1, *each.shape[1:]), 1, 3
+            )
+        return results

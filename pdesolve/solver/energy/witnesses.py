@@ -73,7 +73,7 @@ class Witnesses:
         missed = fine(checked @ finer.weights[..., None]) - coarse(on_faces.edge[rows] @ weights)
         means = coarse(tests @ weights) / (coarse(weights.sum(axis=1, keepdims=True)) + 1e-300)
         found.missed += sums(codes % count, missed * means.mT, count)
-        highest, strongest = np.zeros(found.local.shape), np.zeros(found.dual.shape)
+        highest, strongest = np.zeros(found.local.shape), np.zeros(found.dual.shape[1:])
         np.maximum.at(highest, finer.left, abs(checked).max(axis=2))
         np.maximum.at(strongest, owners, abs(tests).max(axis=2))
         for (part, region), rule in self._setting.boundary_witnesses.items():
