@@ -57,7 +57,7 @@ def _halves(cell: Cell, point: Array, axis: int) -> Sequence[Sequence[Cell]]:
 
 def _singularities(cell: Cell, piece: Piece) -> Iterator[tuple[Array, Array]]:
     """Those on no vertex of the cell, with the axes that fix them. NaN runs along an edge."""
-    for functions, _ in piece.field.terms if isinstance(piece, PatchPiece) else ():
+    for functions, _ in piece.terms if isinstance(piece, PatchPiece) else ():
         if not isinstance(functions, Powers | PointSources):
             continue
         origins = functions.origins
@@ -81,7 +81,7 @@ def seams(cell: Cell, piece: Piece) -> tuple[sp.Expr, ...]:
     """
     found: list[sp.Expr] = []
     is_solid = len(cell.lower) == 3
-    for functions, _ in piece.field.terms if is_solid and isinstance(piece, PatchPiece) else ():
+    for functions, _ in piece.terms if is_solid and isinstance(piece, PatchPiece) else ():
         if isinstance(functions, RingSources):
             found += _circle(cell, functions, piece.frame)
         elif isinstance(functions, Powers) and functions.cuts is not None:

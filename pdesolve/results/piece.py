@@ -14,6 +14,7 @@ from pdesolve.features.ridge import Network, chunks
 from pdesolve.geometry.interface import Cell, Frame
 from pdesolve.spaces.field import Field
 from pdesolve.spaces.ridges import VALUE
+from pdesolve.spaces.singular.functions import Functions
 
 
 class Piece(ABC):
@@ -83,9 +84,15 @@ class PatchPiece(Piece):
         smooth = self.field.ridges.apply(self.field.networks, points, operators)[:, 0]
         return smooth + self._singular(points, operators) if self.field.terms else smooth
 
+    @property
+    def terms(self) -> Sequence[tuple[Functions, Array]]:
+        """Its singular functions, with their weights."""
+        return self.field.terms
+
     def _singular(self, points: Array, operators: Sequence[Coefficients]) -> Array:
-        result = np.zeros((len(operators), points.shape[1]), self.field.networks.dtype)
-        for functions, coefficients in self.field.terms:
+        dtype = np.result_type(float, *(weights for _, weights in self.terms))
+        result = np.zeros((len(operators), points.shape[1]), dtype)
+        for functions, coefficients in self.terms:
             for run in chunks(points.shape[1], len(functions), 2**17):
                 result[:, run] += functions.combine(coefficients, points[:, run], operators)[:, 0]
         return result

@@ -87,8 +87,8 @@ def sources_of(solution: Solution) -> Array:
     origins = [
         functions.origins[piece.cells[0].contains(functions.origins.T)]
         for piece in solution.patches
-        if isinstance(piece, PatchPiece) and solution.report.form != "energy"
-        for functions, _ in piece.field.terms
+        if isinstance(piece, PatchPiece)
+        for functions, _ in piece.terms
         if isinstance(functions, PointSources)
         or (isinstance(functions, Powers) and functions.cuts is None)
     ]

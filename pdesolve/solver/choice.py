@@ -85,13 +85,18 @@ def _needs_many_patches(setting: Setting, tol: float) -> bool:
 
 
 def _has_edges_to_grade(setting: Setting, varies: bool) -> bool:
-    """In a solid with curved or slanted faces. Grading is too slow at an edge where u is given."""
+    """In a solid with curved or slanted faces.
+
+    Only least squares has the functions of straight edges, and of the rims of electrodes.
+    """
     wedges, partition = setting.singularities.wedges, setting.partition
     sharp = [wedge for wedge in wedges if wedge.exponents[0] < 0.9]
-    sharp += [wedge for _, wedge in setting.singularities.rims.sharp]
-    if any(wedge.is_held for wedge in sharp):
+    rims = [wedge for _, wedge in setting.singularities.rims.sharp]
+    if any(wedge.is_held for wedge in sharp) or any(
+        wedge.exponents[0] < 0.6 and len(wedge.corner.sectors) == 1 for wedge in rims
+    ):
         return False
-    return bool(sharp) or len(wedges) > 100 or (varies and bool(partition.bores))
+    return bool(sharp or rims) or len(wedges) > 100 or (varies and bool(partition.bores))
 
 
 def _has_spots(setting: Setting, cell: Cell) -> bool:

@@ -50,7 +50,8 @@ def _gauss_points(shares: Array, count: int, spare: Array | int = 0) -> tuple[Ar
     table = np.empty((2, counts.max(initial=0) + 1, counts.max(initial=0)))
     for each in np.unique(counts).tolist():
         table[:, each, :each] = gauss(each)
-    return owners, *table[:, counts[owners], steps]
+    nodes, weights = table[:, counts[owners], steps]
+    return owners, nodes, weights
 
 
 def _on_boxes(faces: Sequence[Any], boxes: Array, extents: Array, count: int) -> tuple[Array, ...]:
@@ -142,4 +143,5 @@ def _has_a_turn(shell: Shell, sheets: Array, starts: Array, widths: Array) -> Ar
     slopes = abs(arcs.AT_NODES[[0, -1]] @ arcs.derivative(shell.curves[edges]))[rows, :, axes]
     places = shell.points[shell.ends[edges], axes[:, None]]
     turns = (4 * owners[:, None] + places)[slopes < 0.4 * slopes[:, ::-1]].round(9)
-    return np.isin((4 * sheets + [starts, starts + widths]).round(9), turns).any(axis=0)
+    is_turn = np.isin((4 * sheets + [starts, starts + widths]).round(9), turns)
+    return is_turn[0] | is_turn[1]

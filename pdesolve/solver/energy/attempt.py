@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from pdesolve.arrays import Array
 from pdesolve.discretisation.norms import flux_signs
+from pdesolve.features.ridge import chunks
+from pdesolve.solver.energy.enrichment import Edge, Enrichment
+from pdesolve.solver.energy.operators import Loads
 from pdesolve.solver.energy.scalar import ScalarOperator
 from pdesolve.solver.energy.system import System
 from pdesolve.solver.energy.tables import Patches
@@ -15,7 +20,7 @@ _MOST_LONE_PARTS = 4
 
 
 class Attempt:
-    """solved: the problems, each less its level.
+    """solved: the problems, each less its level. Its polynomials lack the `enrichment`.
 
     adjoints: (patches, probes, tests). The first `NOISE_PROBES` have white `noise`
         (patches, probes) as their source, so the mean square of their pairing with an error is
@@ -23,13 +28,55 @@ class Attempt:
         pair with it to give the error in a signed sum of fluxes. `duals` are their traces.
     """
 
-    def __init__(self, operator: ScalarOperator, patches: Patches, unbounded: set[int]) -> None:
+    def __init__(
+        self, operator: ScalarOperator, patches: Patches, edges: Sequence[Edge], unbounded: set[int]
+    ) -> None:
         """`unbounded` are the parts whose flux is infinite."""
         self.operator, self.patches, system = operator, patches, System(operator, patches)
-        self.assembly, self.solved = system.assembly, system.solve(operator.loads(system))
+        self.assembly, self.enrichment = system.assembly, Enrichment(edges, patches)
+        loads = operator.loads(system)
+        self.solved = system.solve(self._enriched(system, loads) if edges else loads)
         self.noise, self.levels = self._probes(unbounded)
         self.adjoints = system.adjoints(self.noise[..., None], self._fluxes())
         self.duals = system.traces(self.adjoints)
+
+    def _enriched(self, system: System, loads: Loads) -> Loads:
+        """With the singular functions' part of each solution taken as known."""
+        assembly, enrichment, faces = self.assembly, self.enrichment, self.patches.faces
+        known = enrichment.traces(faces, assembly.sides)
+        sources = [
+            None
+            if each.lifting is None
+            else -enrichment.sources(self.operator, each.rows, each.points)
+            for each in system.batches
+        ]
+        rows = np.unique(faces.sides[1][enrichment.have.any(axis=0)[faces.sides[0]]])
+        roots = np.sqrt(faces.weights[:, None] * assembly.penalty[:, None] ** np.array([[1], [-1]]))
+
+        def residuals(data: Loads) -> Array:
+            """In the energy norm, near the edges."""
+            jumps = system.solve(data, 1).jumps[rows] * roots[rows, None]
+            return jumps.swapaxes(0, 1).reshape(jumps.shape[1], -1)
+
+        def alone(run: slice) -> Loads:
+            own = [None if each is None else each[:, run] for each in sources]
+            return Loads(own, np.zeros((len(roots), known[:, run].shape[1], 1)), (), known[:, run])
+
+        runs = chunks(len(enrichment), known[:, 0].size, 1_000_000)
+        missed, left = np.vstack([residuals(alone(run)) for run in runs]), residuals(loads)
+        gram = missed.conj() @ missed.T
+        gram += np.diag(1e-6 * gram.diagonal() + (gram.diagonal() == 0))
+        enrichment.mix(weights := -np.linalg.solve(gram, missed.conj() @ left.T))
+        sources = [
+            given if more is None else weights.T @ more + (0 if given is None else given)
+            for given, more in zip(loads.sources, sources)
+        ]
+        return Loads(
+            sources,
+            loads.faces,
+            loads.points,
+            np.einsum("sjaq,jk->skaq", known, weights, optimize=True),
+        )
 
     def adjoint_polynomials(self, rows: Array) -> Array:
         """The Legendre coefficients (rows, probes, N) of the adjoint solutions on some patches."""

@@ -16,7 +16,6 @@ from pdesolve.discretisation.norms import flux_scales, value_scales
 from pdesolve.solver.energy.attempt import NOISE_PROBES, Attempt
 from pdesolve.solver.energy.polynomials import degrees, tabulate
 from pdesolve.solver.energy.residuals import FaceResiduals, Indicators, add_interiors
-from pdesolve.solver.energy.tables import Patches
 from pdesolve.solver.energy.witnesses import Witnesses
 
 LOCAL_SAFETY = {2: 2.5, 3: 1.4}
@@ -67,7 +66,7 @@ def estimate(attempt: Attempt, witnesses: Witnesses, sharpness: Array, tol: floa
     flux = FLUX_SAFETY * paired[..., NOISE_PROBES:].max(axis=2, initial=0)
     local = LOCAL_SAFETY[patches.dim] * np.sqrt(found.local)
 
-    samples, roots = _samples(patches, np.hstack(attempt.solved[:2]))
+    samples, roots = _samples(attempt)
     values, rounding = np.split(samples, 2, axis=1)
     values = values + roots[:, None] * attempt.operator.levels.T
     norms = value_scales(values, roots, attempt.operator.given, tol) + 1e-300
@@ -99,15 +98,21 @@ def _tails(attempt: Attempt) -> Array:
     return top * (orders.sum(axis=0) >= degree - 1) @ (orders.T / degree) ** 4
 
 
-def _samples(patches: Patches, functions: Array) -> tuple[Array, Array]:
-    """Values (m, functions) and roots of weights (m,) whose products give L² norms, roughly."""
-    boxes, roots = functions[patches.full], np.sqrt(patches.measure[patches.full])
+def _samples(attempt: Attempt) -> tuple[Array, Array]:
+    """Values (m, 2 k) of the solutions and their rounding, times the roots (m,) of rough weights."""
+    patches, enrichment, functions = (
+        attempt.patches,
+        attempt.enrichment,
+        np.hstack(attempt.solved[:2]),
+    )
+    is_box = patches.full & ~enrichment.have.any(axis=0)
+    boxes, roots = functions[is_box], np.sqrt(patches.measure[is_box])
     means, swings = boxes[..., 0], np.linalg.norm(boxes[..., 1:], axis=2)
     values, found = [means * roots[:, None], swings * roots[:, None]], [roots, 0 * roots]
     # A small cut cell is about as large inside as on its outline.
-    is_large = ~patches.full & (patches.measure > 0.02 * patches.measure.sum())
+    is_large = ~is_box & (patches.measure > 0.02 * patches.measure.sum())
     (owners, rows), faces = patches.faces.sides, patches.faces
-    is_small = (~patches.full & ~is_large)[owners]
+    is_small = (~is_box & ~is_large)[owners]
     owners, rows = owners[is_small], rows[is_small]
     points, weights = faces.points[:, rows, 1::3], faces.weights[rows, 1::3] + 1e-100
     weights *= (patches.measure[owners] / np.bincount(owners, weights.sum(axis=1))[owners])[:, None]
@@ -117,7 +122,10 @@ def _samples(patches: Patches, functions: Array) -> tuple[Array, Array]:
         batches.append((np.array([row]), points[:, None], weights[None]))
     for owners, points, weights in batches:
         tables = tabulate(patches.local(owners, points), patches.degree, [()])[0]
-        sampled = (functions[owners] @ tables.swapaxes(0, 1)) * np.sqrt(weights)[:, None]
+        sampled = functions[owners] @ tables.swapaxes(0, 1)
+        if enrichment.edges:
+            sampled[:, : len(enrichment)] += enrichment.values(owners, points)
+        sampled *= np.sqrt(weights)[:, None]
         values.append(sampled.mT.reshape(-1, functions.shape[1]))
         found.append(np.sqrt(weights).ravel())
     return np.concatenate(values), np.concatenate(found)

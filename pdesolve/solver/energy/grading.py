@@ -15,12 +15,12 @@ from pdesolve.discretisation.setting import Setting
 from pdesolve.geometry.interface import Circle
 from pdesolve.solver.energy.polynomials import tensor_rule
 from pdesolve.solver.energy.scalar import ScalarOperator
-from pdesolve.solver.energy.singular import CORNER, HOLE, RIM, places_of
+from pdesolve.solver.energy.singular import CORNER, HOLE, places_of
 from pdesolve.solver.energy.tables import Patches, boxes
 
 SMALLEST = 1e-10
 """The least width of a patch that is split. Below it, rounded points spoil the estimate."""
-_AMPLITUDE = {2: 30.0, 3: 1.0}
+_AMPLITUDE = {2: 30.0, 3: 0.2}
 """Of a corner's term against u. With the next two, it was set on the everyday benchmark."""
 _POLLUTION = {2: 0.1, 3: 10.0}
 _STEEPEST = 10.0
@@ -236,13 +236,6 @@ class Grader:
         """Grade down to `width` at a point."""
         self.innermost[point] = max(min(self.innermost[point], width), SMALLEST)
         self._is_forced[point] = True
-
-    def deepen_rims(self, lower: Array, upper: Array, width: float) -> bool:
-        """The same where circular edges touch a box. False if their points lie too far apart."""
-        gaps = np.maximum(lower - self.points, self.points - upper) - 0.05 * (upper - lower)
-        touching = (gaps < 0).all(axis=1) & (self.kinds == RIM)
-        self.innermost[touching] = np.minimum(self.innermost[touching], width)
-        return bool(touching.sum() > 1)
 
     def place(self, point: int) -> Array:
         """Its coordinates, with NaN along an edge."""

@@ -15,10 +15,11 @@ from pdesolve.memory import OverBudget
 from pdesolve.results.piece import Piece
 from pdesolve.results.report import Report
 from pdesolve.solver.energy.attempt import Attempt
+from pdesolve.solver.energy.enrichment import Enrichment, edges_of
 from pdesolve.solver.energy.estimate import Estimate, estimate
 from pdesolve.solver.energy.grading import Grader, Nearest
 from pdesolve.solver.energy.limits import check_suited
-from pdesolve.solver.energy.piece import PolynomialPiece
+from pdesolve.solver.energy.piece import Polynomial, PolynomialPiece
 from pdesolve.solver.energy.polynomials import trefftz_size
 from pdesolve.solver.energy.refinement import refine
 from pdesolve.solver.energy.scalar import ScalarOperator
@@ -38,7 +39,7 @@ class Energy:
         self.tol, self.budget, self._setting = tol, budget, setting
         self._degree = max(3, *layout.degrees) if layout else _degree(setting, tol)
         self._grader = Grader(setting, self._operator, self._degree, tol)
-        self._is_laid_out = layout is not None
+        self._edges, self._is_laid_out = edges_of(setting), layout is not None
         self._last: tuple[Patches, Nearest, Estimate] | None = None
         if layout is not None:
             self._grader.roots = replay(layout, setting.partition.cells)
@@ -62,7 +63,7 @@ class Energy:
             self._last and self._last[0],
         )
         unbounded = set(setting.infinite_parts(self.tol))
-        attempt = Attempt(self._operator, patches, unbounded)
+        attempt = Attempt(self._operator, patches, self._edges, unbounded)
         nearest = self._grader.nearest(patches)
         witnesses = Witnesses(attempt, setting, self.roots)
         found = estimate(attempt, witnesses, nearest.sharpness, self.tol)
@@ -77,7 +78,7 @@ class Energy:
             Report(
                 len(patches), (degree, degree), unknowns, 0, unknowns, memory, 0.0, form="energy"
             ),
-            partial(self._pieces, patches, attempt.conserving()),
+            partial(self._pieces, patches, attempt.conserving(), attempt.enrichment),
         )
 
     def _reserve(self, patches: float) -> float:
@@ -96,14 +97,20 @@ class Energy:
         assert self._last is not None
         return refine(self._grader, *self._last)
 
-    def _pieces(self, patches: Patches, solutions: Array, index: int) -> list[Piece]:
-        setting, own = self._setting, solutions[:, index]
-        own = own if setting.statements[index].is_complex else own.real
+    def _pieces(
+        self, patches: Patches, solutions: Array, enrichment: Enrichment, index: int
+    ) -> list[Piece]:
+        setting, polynomials = self._setting, zip(patches.center, patches.stretch)
+        kept = np.asarray if setting.statements[index].is_complex else np.real
         return [
             PolynomialPiece(
-                setting.partition.frame, cell, patches.degree, setting.family, polynomial
+                setting.partition.frame,
+                patches.cells[row],
+                setting.family,
+                Polynomial(center, stretch, patches.degree, kept(solutions[row, index])),
+                [(functions, kept(weights)) for functions, weights in enrichment.terms(row, index)],
             )
-            for cell, polynomial in zip(patches.cells, zip(patches.center, patches.stretch, own))
+            for row, (center, stretch) in enumerate(polynomials)
         ]
 
 

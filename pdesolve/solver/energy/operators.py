@@ -46,11 +46,13 @@ class Loads(NamedTuple):
     sources: (n, k, F m) for each of its `batches`, or None for zero.
     faces: (faces, k, Q), what the conditions give, and the jumps of the flux on inner faces.
     points: each point source's patches, its place (d,), and its strengths (patches, k, F) on them.
+    known: the traces of a further part of each solution, if there is one.
     """
 
     sources: Sequence[Array | None]
     faces: Array
     points: Sequence[tuple[Array, Array, Array]] = ()
+    known: Array | None = None
 
 
 class Operator(Protocol):

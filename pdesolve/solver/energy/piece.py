@@ -4,35 +4,58 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cache, cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from pdesolve.arrays import Array
 from pdesolve.features.ridge import chunks
 from pdesolve.geometry.interface import Cell, Frame
-from pdesolve.results.piece import PatchPiece, Piece
+from pdesolve.results.piece import PatchPiece, Piece, derivative_operator
 from pdesolve.solver.energy.polynomials import degrees, profiles, tensor_rule, tensor_tables
 from pdesolve.spaces.basis import Basis, general_basis
 from pdesolve.spaces.field import Field
 from pdesolve.spaces.profiles import Family
 from pdesolve.spaces.ridges import VALUE, Ridges
+from pdesolve.spaces.singular.functions import Functions
+
+
+class Polynomial(NamedTuple):
+    """Legendre `coefficients` in ξ = stretch @ (x - center)."""
+
+    center: Array
+    stretch: Array
+    degree: int
+    coefficients: Array
 
 
 class PolynomialPiece(PatchPiece):
-    """Legendre `coefficients` in ξ = stretch @ (x - center). Its ridge form is made on demand."""
+    """With the singular `terms` of a `Field`. Its ridge form is made on demand."""
 
     def __init__(
-        self, frame: Frame, cell: Cell, degree: int, family: Family, polynomial: tuple[Array, ...]
+        self,
+        frame: Frame,
+        cell: Cell,
+        family: Family,
+        polynomial: Polynomial,
+        terms: Sequence[tuple[Functions, Array]],
     ) -> None:
-        Piece.__init__(self, frame, [cell], degree)
-        self._family, (self._center, self._stretch, self._coefficients) = family, polynomial
+        Piece.__init__(self, frame, [cell], polynomial.degree)
+        self._family, self._terms = family, terms
+        self._center, self._stretch, _, self._coefficients = polynomial
+
+    @property
+    def terms(self) -> Sequence[tuple[Functions, Array]]:
+        return self._terms
 
     @cached_property
     def field(self) -> Field:  # type: ignore[override]
         basis, conversion = _conversion(self._family, len(self._center), self.degree)
         stretch = basis.ridges.stretch @ self._stretch
         ridges = Ridges(self._family, self._center, stretch, self.degree + 1, self.degree)
-        return Field(ridges, basis.networks((self._coefficients @ conversion)[:, None]), [])
+        return Field(
+            ridges, basis.networks((self._coefficients @ conversion)[:, None]), self._terms
+        )
 
     def derivatives(self, points: Array, orders: Sequence[tuple[int, ...]]) -> Array:
         dim, count = len(points), self.degree + 1
@@ -50,6 +73,8 @@ class PolynomialPiece(PatchPiece):
                         for line in others[::-1]:
                             summed = np.einsum("...im,im->...m", summed, line)
                         row[run] += factor * summed
+        if self._terms:
+            return result + self._singular(points, [derivative_operator(a, dim) for a in orders])
         return result
 
 

@@ -16,9 +16,9 @@ from pdesolve.solver.energy.singular import RIM
 from pdesolve.solver.energy.tables import Patches
 
 # These were set on the everyday benchmark, for the fewest patches over all rounds.
-_GOAL = 0.7
+_GOAL = {2: 0.7, 3: 0.8}
 """The share of the tolerance at which a refinement aims."""
-_SPARE = 0.1
+_SPARE = {2: 0.1, 3: 0.03}
 """The share of patches that is split anyway: a few more cost less than a further round."""
 _WAITING = {2: 0.003, 3: 0.02}
 """Below this share of the worst error a patch waits, as a bad one spoils the residuals of others.
@@ -43,6 +43,8 @@ def refine(grader: Grader, patches: Patches, nearest: Nearest, estimate: Estimat
         exponent, point, distance = (each[row].item() for each in nearest)
         tails, widest = roughness[row], extents[row].max()
         axes = np.flatnonzero(tails >= _ROUGH[patches.dim] * tails.max()).tolist()
+        if patches.dim == 3:  # Each further axis doubles the patches.
+            axes = sorted(axes, key=lambda axis: -tails[axis])[: 1 + int(math.log(excess[row], 3))]
         order, parts = _ORDER * patches.degree, [branches[row]]
         if patches.dim == 3 and (ends := _cut_ends(parts[0], extents[row], estimate.ends[row])):
             changed += ends
@@ -55,13 +57,8 @@ def refine(grader: Grader, patches: Patches, nearest: Nearest, estimate: Estimat
             grader.deepen(point, widest * max(_shrinking(exponent, local[row], remote[row]), 1e-4))
             is_deepened = True
             continue
-        if exponent < 1.5 and grader.kinds[point] == RIM:
-            width = widest * max(_shrinking(exponent, local[row], remote[row]) * 1.3, 0.3)
-            if grader.deepen_rims(patches.lower[row], patches.upper[row], width):
-                is_deepened = True
-                continue
         split: Callable[[Branch, int], list[Branch]] = _halved
-        if exponent < 1.5 and patches.dim == 3:
+        if exponent < 1.5 and patches.dim == 3 and grader.kinds[point] != RIM:
             split = partial(_graded, grader, point, 0.18 * widest)
         elif exponent > 2.5 and distance < _NEAR * extents[row, axes].max():
             split, order = partial(_graded, grader, point, distance), 2 * order
@@ -83,12 +80,13 @@ def _roughness(patches: Patches, tails: Array, extents: Array) -> Array:
 
 def _excesses(grader: Grader, estimate: Estimate) -> tuple[Array, Array]:
     """By how much the local and the remote error of each patch should fall."""
-    goal = _GOAL * grader.tol
+    dim = grader.setting.dim
+    goal = _GOAL[dim] * grader.tol
     local = estimate.local / _level(estimate.local**2, (0.6 * goal) ** 2) ** 0.5
     remote = estimate.remote / _level(estimate.remote, 0.5 * goal)
     if estimate.local.max() > 0.1:  # The adjoints are then too poor to lead anywhere.
         remote = 0 * remote
-    boost = np.clip(1 / (np.quantile(np.maximum(local, remote), 1 - _SPARE) + 1e-300), 1, 10)
+    boost = np.clip(1 / (np.quantile(np.maximum(local, remote), 1 - _SPARE[dim]) + 1e-300), 1, 10)
     return boost * local, boost * remote
 
 

@@ -195,6 +195,8 @@ def add_interiors(found: Indicators, attempt: Attempt, rows: Array) -> None:
         own, weights = interior.patches, interior.weights[:, None]
         terms, adjoint, _ = attempt.operator.volume(patches, own, interior.points)
         sources = attempt.operator.sources(patches, own, interior.points)
+        if attempt.enrichment.edges:
+            sources = sources - attempt.enrichment.sources(attempt.operator, own, interior.points)
         applied, adjoints = interior.combined(terms), attempt.adjoint_polynomials(own)
         left = attempt.solved.polynomials[own] @ applied - sources
         duals = adjoints @ (applied if adjoint is terms else interior.combined(adjoint))

@@ -41,7 +41,7 @@ def places_of(setting: Setting) -> list[Place]:
     ]
     for circle, wedge in setting.singularities.rims.sharp:
         exponent, reach = wedge.exponents[0], circle.radius
-        places += [Place(p, np.zeros(3), exponent, 1.0, reach, RIM) for p in _points_on(circle)]
+        places += [Place(p, np.zeros(3), exponent, 1.0, reach, RIM) for p in points_on(circle)]
     return places
 
 
@@ -68,7 +68,7 @@ def _leading(exponents: Sequence[float], has_sheets: bool) -> tuple[float, float
     return first, min(1.0, 3 * abs(first - round(first))) if first > 0.5 else 1.0
 
 
-def _points_on(circle: Circle) -> Array:
+def points_on(circle: Circle) -> Array:
     """(n, 3), on those of its arcs that are edges."""
     angles = 2 * np.pi * (np.arange(_ON_A_RIM) + 0.5) / _ON_A_RIM
     starts, sweeps = circle.spans.T[..., None]

@@ -97,7 +97,9 @@ class Spaces:
             loads.faces.shape[1],
             loads.sources,
         )
-        dtype = np.result_type(dtype, loads.faces, *(each for each in sources if each is not None))
+        dtype = np.result_type(
+            dtype, loads.faces, *(a for a in (*sources, loads.known) if a is not None)
+        )
         mixes, residuals = np.zeros((2, patches, count, tests), dtype)
         others = np.zeros((patches, count, length), dtype)
         for (rows, _, lifting), values in zip(self.batches, sources, strict=True):

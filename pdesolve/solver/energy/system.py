@@ -41,18 +41,21 @@ class System:
         is_symmetric = asymmetry.max() < 1e-11 and not (sides.drifts.any() or has_sheets)
         self._factors = Factors(rows, columns, blocks, is_symmetric and not np.iscomplexobj(blocks))
 
-    def solve(self, loads: Loads) -> Solved:
+    def solve(self, loads: Loads, passes: int = 6) -> Solved:
+        """Later `passes` mend, and measure, what the first lost to rounding."""
         assembly, spaces, size = self.assembly, self.spaces, self.spaces.size
         mixes, others, inside = spaces.lifted(loads, self._dtype)
         for rows, point, strengths in loads.points:
             places = np.broadcast_to(point[:, None, None], (len(point), len(rows), 1))
             tests = self.values(spaces.functions[rows], rows, places)
             inside[rows] -= strengths @ tests.mT
-        found = self.traces(mixes)
+        found = self.traces(mixes if mixes.any() else mixes[..., :1])
         if others.any():
             found += traces(self.patches, self.patches.faces, others, assembly.sides.conormals)
+        if loads.known is not None:
+            found += loads.known
         before = np.inf
-        for _ in range(6):  # Later passes mend, and measure, what the first lost to rounding.
+        for _ in range(passes):
             left = assembly.tested(residuals(found, assembly.sides, loads.faces))
             left += inside + mixes[..., :size] @ spaces.volume.mT
             step = self._factors.solve(-left[..., :size].mT).mT

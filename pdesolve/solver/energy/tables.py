@@ -81,7 +81,9 @@ def sampled_faces(meetings: Sequence[Any], extents: Array, count: int) -> Faces:
     """
     if extents.shape[1] == 3:
         return _surfaces(meetings, extents, count)
-    rows = [(*m, half) for m in meetings for half in ((0,) if m[2].curve is None else (0, 1))]
+    rows: list[Any] = [
+        (*m, half) for m in meetings for half in ((0,) if m[2].curve is None else (0, 1))
+    ]
     left, right, edges, _ = zip(*rows)
     (nodes, unit), starts = gauss(count), np.array([edge.a for edge in edges])
     chords = np.array([edge.b for edge in edges]) - starts

@@ -38,6 +38,10 @@ class Witnesses:
         interior = patches.at(owners, points[..., None], weights[:, None])
         applied = interior.combined(attempt.operator.volume(patches, owners, interior.points).terms)
         sources = attempt.operator.sources(patches, owners, interior.points)
+        if attempt.enrichment.edges:
+            sources = sources - attempt.enrichment.sources(
+                attempt.operator, owners, interior.points
+            )
         sizes = abs(attempt.solved.polynomials[owners] @ applied - sources)[..., 0]
         weights = np.minimum(weights, patches.measure[owners] / patches.degree**patches.dim)
         masses = sizes * (sizes > 3 * found.highest[owners]) * weights[:, None]
@@ -50,14 +54,16 @@ class Witnesses:
         keys = list(zip(patches.faces.part[outer].tolist(), patches.region[owners].tolist()))
         forms = {key: [local_form(each, *key) for each in statements] for key in set(keys)}
         is_fixed = {key: all(f.constant and f.constant_data for f in forms[key]) for key in forms}
-        if not len(rows := np.flatnonzero([not is_fixed[key] for key in keys])):
+        is_enriched = self._attempt.enrichment.have.any(axis=0)
+        if not len(rows := np.flatnonzero(is_enriched[owners] | [not is_fixed[k] for k in keys])):
             return
         owners, weights = owners[rows], patches.faces.weights[outer][rows, :, None]
         tests = on_faces.tests[rows] / (weights.mT + 1e-300)
         varying = [
             each
             for each in patches.outline
-            if not is_fixed.get((each[2].part, patches.region[each[0]]), True)
+            if is_enriched[each[0]]
+            or not is_fixed.get((each[2].part, patches.region[each[0]]), True)
         ]
         finer = sampled_faces(varying, patches.upper - patches.lower, 2 * patches.count + 1)
         checked, count = self._on(finer), len(patches)
@@ -92,6 +98,8 @@ class Witnesses:
         operator, patches = self._attempt.operator, self._attempt.patches
         sides = operator.on_sides(patches, faces)
         found = traces(patches, faces, self._attempt.solved.polynomials, sides.conormals)
+        if self._attempt.enrichment.edges:
+            found = found + self._attempt.enrichment.traces(faces, sides)
         return residuals(found, sides, operator.face_data(patches, faces, sides)).sum(axis=2)
 
     def _located(self, rule: Rule, region: int) -> tuple[Array, Rule]:

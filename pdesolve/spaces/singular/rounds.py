@@ -102,7 +102,7 @@ class Rim:
 
     def rings(self, degree: int) -> RingSources:
         """Functions whose quadrature errors fall with the degree as those of the basis do."""
-        first, circle = self.wedge.exponents[0], self.circle
+        first = self.wedge.exponents[0]
         accuracy = 2 + 0.75 * degree  # the negative logarithm of the relative error
         # Where a face prescribes an unbounded flux, the rule's ripples must be smaller still.
         extra = 4 * (first < 1 and not self.wedge.is_held)
@@ -115,9 +115,19 @@ class Rim:
             span = min(span, max(math.log(2 * self.depth / gap), 0) + 3 * step)
         steps = self.depth * np.exp(-step * np.arange(math.ceil(span / step) + 1))
         free = int(np.clip((steps > max(1.3 * self._scale / degree, gap)).sum(), 1, len(steps) - 3))
-        outer = np.eye(free, len(steps))
+        order = min(round(0.4 * degree * max(self.share, 0.15) ** 0.35), HIGHEST_ORDER)
+        return self._summed(steps, free, 1.1 + (degree > 8), order)
+
+    def leading(self, order: int) -> RingSources:
+        """The lowest singular terms alone, for patches that leave the rest to their polynomials."""
+        step = min(0.45 * self._opening, 0.6)  # Coarser rings leave ripples in the flux on a face.
+        return self._summed(self.depth * np.exp(-np.arange(0, 13, step)), 0, 0.7, order)
+
+    def _summed(self, steps: Array, free: int, spread: float, order: int) -> RingSources:
+        """The `free` outer rings, and sums of the others for exponents within a `spread`."""
+        circle, step, outer = self.circle, math.log(steps[0] / steps[1]), np.eye(free, len(steps))
         sources, dipoles = [*outer, *0 * outer], [*0 * outer, *outer / _SPLAY]
-        for power, phase in _tied_terms(self.wedge, 1.1 + (degree > 8)):
+        for power, phase in _tied_terms(self.wedge, spread):
             density = (steps / steps[free]) ** power * (steps <= steps[free])
             dipoles.append(-phase.imag * density / math.tan((power or 1) * _SPLAY))
             # The rings that are left out, closer still, look like one source at the last.
@@ -126,7 +136,6 @@ class Rim:
         mixing = 2 * np.hstack([np.add(sources, dipoles), np.subtract(sources, dipoles)])
         turns = np.exp([1j * _SPLAY, -1j * _SPLAY])
         section = circle.radius + np.outer(turns * self._direction, steps).ravel()
-        order = min(round(0.4 * degree * max(self.share, 0.15) ** 0.35), HIGHEST_ORDER)
         return RingSources(
             circle.center, circle.axes, np.array([section.real, section.imag]), mixing, order
         )
