@@ -203,3 +203,13 @@ def test_a_face_in_small_distant_pieces_has_points_on_each():
     corners = ps.Box((-1, -1, 0), (1, 1, 1)) - ps.Cylinder((0, 0, 0.5), (0, 0, 2), 1.41)
     (top,) = [f for f in corners.partition((), named("top")).cells[0].boundary if f.part == 0]
     assert len(set(map(tuple, np.sign(top.rule(4).points[:2].T)))) == 4
+
+
+@pytest.mark.parametrize("side", [-1, 1])
+def test_a_cut_that_touches_a_tunnel_is_shared_once(side):
+    low, high = sorted([side, -side / 4])
+    domain = ps.Box((-1, -1, low), (1, 1, high)) - ps.Cylinder((-2, -1.7, 0), (2, 2.3, 0), 0.5)
+    partition = domain.partition()
+    height = partition.frame.to_unit(np.array([[0], [0], [side / 2]]))[2, 0]
+    below, above = partition.cells[0].split(2, height)
+    check_tiling(domain, partition, [*below, *above], np.random.default_rng(0))

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -66,7 +65,8 @@ def _cut_out(found: Iterable[Meeting]) -> Iterator[tuple[int, int, SolidFace]]:
 
 def _met(cells: Sequence[SolidCell], near: Owned, far: Owned, shift: Array) -> Iterator[Meeting]:
     """A cell is a connected piece of a box. So each connected piece of a face inside that box lies
-    on the cell entirely, or not at all.
+    on the cell entirely, or not at all. The exception is a cut that touches a tunnel, so that two
+    cells meet along a line. There the far cell's faces serve, and near and far change places.
     """
     if not near or not far:
         return
@@ -85,7 +85,10 @@ def _met(cells: Sequence[SolidCell], near: Owned, far: Owned, shift: Array) -> I
         (index, face), other = near[row], int(owners[column])
         piece = face.within(lower[column], upper[column]) if is_doubtful else face
         if is_doubtful and piece is not None:
-            piece = _on_cell(piece, cells[other], shift)
+            piece, is_pinched = _on_cell(piece, cells[other], shift)
+            if is_pinched and not shift.any():
+                yield from _met(cells, [e for e in far if e[0] == other], [near[row]], shift)
+                continue
         if piece is not None:
             yield Meeting(index, other, piece, lower[column], upper[column])
 
@@ -99,16 +102,20 @@ def _overlaps(lower: Array, upper: Array, other_lower: Array, other_upper: Array
     return found
 
 
-def _on_cell(face: SolidFace, cell: SolidCell, shift: Array) -> SolidFace | None:
-    test = partial(_lies_on, cell, shift)
+def _on_cell(face: SolidFace, cell: SolidCell, shift: Array) -> tuple[SolidFace | None, bool]:
+    """The connected pieces that lie mostly on the cell, and whether any lies on it only in part."""
+    shares = []
+
+    def lies_on(rule: Rule) -> bool:
+        inside = cell.contains(rule.points + shift[:, None], TOLERANCE)
+        shares.append(float(rule.weights @ inside / (rule.weights.sum() + 1e-300)))
+        return shares[-1] > 0.5
+
     if isinstance(face, BoxFace):
-        return face if test(face.rule(2)) else None
-    return face.pieces_where(test)
-
-
-def _lies_on(cell: SolidCell, shift: Array, rule: Rule) -> bool:
-    inside = cell.contains(rule.points + shift[:, None], TOLERANCE)
-    return bool(rule.weights @ inside > rule.weights.sum() / 2)
+        kept: SolidFace | None = face if lies_on(face.rule(6)) else None
+    else:
+        kept = face.pieces_where(lies_on)
+    return kept, any(1e-3 < share < 1 - 1e-3 for share in shares)
 
 
 def conforming(
