@@ -74,7 +74,8 @@ def _needs_many_patches(setting: Setting, tol: float) -> bool:
     if setting.dim == 3:
         is_crowded = len(cells) > 4 and any(wedge.corner.reach < 0.05 for wedge in wedges)
         has_spots = not sharp and any(_has_spots(setting, cell) for cell in cells)
-        return is_crowded or has_spots or sum(not wedge.is_held for wedge in sharp) > 6
+        is_free = bool(sharp) and tol >= 3e-4 and not any(wedge.is_held for wedge in sharp)
+        return is_crowded or has_spots or is_free or sum(not each.is_held for each in sharp) > 6
     is_crowded = len(sharp) > 1 and min(wedge.corner.reach for wedge in sharp) < 0.02
     # On a rough outline, a few functions for each corner cost less than grading towards it.
     is_rough = sum(wedge.exponents[0] < 0.97 for wedge in sharp) > 24
@@ -92,9 +93,10 @@ def _has_edges_to_grade(setting: Setting, varies: bool) -> bool:
     wedges, partition = setting.singularities.wedges, setting.partition
     sharp = [wedge for wedge in wedges if wedge.exponents[0] < 0.9]
     rims = [wedge for _, wedge in setting.singularities.rims.sharp]
-    if any(wedge.is_held for wedge in sharp) or any(
-        wedge.exponents[0] < 0.6 and len(wedge.corner.sectors) == 1 for wedge in rims
-    ):
+    free = [wedge for wedge in rims if len(wedge.corner.sectors) == 1]
+    if any(wedge.is_held for wedge in sharp) or any(wedge.exponents[0] < 0.6 for wedge in free):
+        return False
+    if sum(wedge.is_held for wedge in free) > 1:
         return False
     return bool(sharp or rims) or len(wedges) > 100 or (varies and bool(partition.bores))
 

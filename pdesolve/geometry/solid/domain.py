@@ -215,7 +215,7 @@ class Solid(Domain):
         """A picture of the surface, coloured by boundary name."""
         from pdesolve.geometry.solid.pictures import picture
 
-        return picture(self.whole.frame, self.whole.shells[0], self.whole.names)
+        return picture(self.whole.frame, self.whole.shells[0], self.whole.names, self)
 
     def record(self) -> dict[str, Any]:
         from pdesolve.geometry.solid.records import to_record

@@ -50,7 +50,7 @@ class Attempt:
             else -enrichment.sources(self.operator, each.rows, each.points)
             for each in system.batches
         ]
-        rows = np.unique(faces.sides[1][enrichment.have.any(axis=0)[faces.sides[0]]])
+        rows = np.unique(faces.sides[1][enrichment.is_on[faces.sides[0]]])
         roots = np.sqrt(faces.weights[:, None] * assembly.penalty[:, None] ** np.array([[1], [-1]]))
 
         def residuals(data: Loads) -> Array:

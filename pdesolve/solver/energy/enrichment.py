@@ -86,6 +86,7 @@ class Enrichment:
         self.have = np.array([_near(each, patches) for each in edges], bool).reshape(
             -1, len(patches)
         )
+        self.is_on: Array = self.have.sum(axis=0) > 0
         self.weights: Sequence[Array] | None = None
 
     def __len__(self) -> int:

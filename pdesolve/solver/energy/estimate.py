@@ -99,7 +99,7 @@ def _tails(attempt: Attempt) -> Array:
 
 
 def _samples(attempt: Attempt) -> tuple[Array, Array]:
-    """Values (m, 2 k) of the solutions and their rounding, times the roots (m,) of rough weights."""
+    """Values (m, 2 k) of solutions and their rounding, times the roots (m,) of rough weights."""
     patches, enrichment, functions = (
         attempt.patches,
         attempt.enrichment,

@@ -54,7 +54,7 @@ class Witnesses:
         keys = list(zip(patches.faces.part[outer].tolist(), patches.region[owners].tolist()))
         forms = {key: [local_form(each, *key) for each in statements] for key in set(keys)}
         is_fixed = {key: all(f.constant and f.constant_data for f in forms[key]) for key in forms}
-        is_enriched = self._attempt.enrichment.have.any(axis=0)
+        is_enriched = self._attempt.enrichment.is_on
         if not len(rows := np.flatnonzero(is_enriched[owners] | [not is_fixed[k] for k in keys])):
             return
         owners, weights = owners[rows], patches.faces.weights[outer][rows, :, None]
