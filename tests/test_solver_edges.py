@@ -148,7 +148,7 @@ def test_a_source_on_a_sample_point_does_not_hide_the_error():
 
 
 def functions_on(domain):
-    solution = ps.solve(ps.Problem(laplacian(u) == 0, domain, u == 1), 1e-2)
+    solution = ps.solve(ps.Problem(laplacian(u) == 0, domain, u == 1), 1e-2, form="least_squares")
     return [functions for piece in solution.patches for functions, _ in piece.field.terms]
 
 

@@ -14,6 +14,7 @@ from pdesolve.discretisation.setting import Setting
 from pdesolve.equations.interface import Local, Statement
 from pdesolve.geometry.interface import Cell
 from pdesolve.solver.energy.limits import is_made_of_boxes
+from pdesolve.spaces.singular.wedges import Wedge
 
 FORMS = ("least_squares", "energy")
 _TIGHTEST = {2: 1e-8, 3: 1e-4}  # Beyond it, grading costs more than singular functions.
@@ -74,8 +75,9 @@ def _needs_many_patches(setting: Setting, tol: float) -> bool:
     if setting.dim == 3:
         is_crowded = len(cells) > 4 and any(wedge.corner.reach < 0.05 for wedge in wedges)
         has_spots = not sharp and any(_has_spots(setting, cell) for cell in cells)
-        is_free = bool(sharp) and tol >= 3e-4 and not any(wedge.is_held for wedge in sharp)
-        return is_crowded or has_spots or is_free or sum(not each.is_held for each in sharp) > 6
+        free = [wedge for wedge in sharp if not wedge.is_held]
+        are_mild = 0 < len(free) == len(sharp) and tol >= 3e-4 and not any(map(_is_contact, free))
+        return is_crowded or has_spots or are_mild or len(free) > 6
     is_crowded = len(sharp) > 1 and min(wedge.corner.reach for wedge in sharp) < 0.02
     # On a rough outline, a few functions for each corner cost less than grading towards it.
     is_rough = sum(wedge.exponents[0] < 0.97 for wedge in sharp) > 24
@@ -93,12 +95,15 @@ def _has_edges_to_grade(setting: Setting, varies: bool) -> bool:
     wedges, partition = setting.singularities.wedges, setting.partition
     sharp = [wedge for wedge in wedges if wedge.exponents[0] < 0.9]
     rims = [wedge for _, wedge in setting.singularities.rims.sharp]
-    free = [wedge for wedge in rims if len(wedge.corner.sectors) == 1]
-    if any(wedge.is_held for wedge in sharp) or any(wedge.exponents[0] < 0.6 for wedge in free):
-        return False
-    if sum(wedge.is_held for wedge in free) > 1:
+    held = [wedge for wedge in rims if wedge.is_held and len(wedge.corner.sectors) == 1]
+    if len(held) > 1 or any(w.is_held for w in sharp) or any(map(_is_contact, sharp + rims)):
         return False
     return bool(sharp or rims) or len(wedges) > 100 or (varies and bool(partition.bores))
+
+
+def _is_contact(wedge: Wedge) -> bool:
+    """Whether it is as sharp as where the condition changes its kind on a flat face."""
+    return bool(wedge.exponents[0] < 0.6 and len(wedge.corner.sectors) == 1)
 
 
 def _has_spots(setting: Setting, cell: Cell) -> bool:

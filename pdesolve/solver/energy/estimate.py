@@ -18,7 +18,9 @@ from pdesolve.solver.energy.polynomials import degrees, tabulate
 from pdesolve.solver.energy.residuals import FaceResiduals, Indicators, add_interiors
 from pdesolve.solver.energy.witnesses import Witnesses
 
-LOCAL_SAFETY = {2: 2.5, 3: 1.4}
+LOCAL_SAFETY = 2.5
+_ON_FACES = {2: 1.0, 3: 0.65}
+"""The share of it that the residuals on faces need."""
 PAIRING = {2: 0.3, 3: 0.25}
 """The remote error over the product of two residuals' norms, with a margin."""
 _WAVES = 1.6
@@ -50,6 +52,7 @@ def estimate(attempt: Attempt, witnesses: Witnesses, sharpness: Array, tol: floa
     patches, assembly = attempt.patches, attempt.assembly
     found, faces, tails = Indicators.of(attempt), FaceResiduals(attempt), _tails(attempt)
     faces.add_to(found, tails.sum(axis=1))
+    found.local[:] *= _ON_FACES[patches.dim] ** 2
     if len(rows := np.flatnonzero(~attempt.operator.exact[patches.region])):
         add_interiors(found, attempt, rows)
         witnesses.add_interior(found, rows)
@@ -64,7 +67,7 @@ def estimate(attempt: Attempt, witnesses: Witnesses, sharpness: Array, tol: floa
     paired += missed * (2 * likely / (missed.sum(axis=0) + 1e-300))
     remote = np.sqrt((paired[..., :NOISE_PROBES] ** 2).mean(axis=2))
     flux = FLUX_SAFETY * paired[..., NOISE_PROBES:].max(axis=2, initial=0)
-    local = LOCAL_SAFETY[patches.dim] * np.sqrt(found.local)
+    local = LOCAL_SAFETY * np.sqrt(found.local)
 
     samples, roots = _samples(attempt)
     values, rounding = np.split(samples, 2, axis=1)

@@ -13,7 +13,7 @@ _MARGIN = 3.0
 in full."""
 _DEPTH = 0.14
 """How deep the error from a fine part reaches, over the depth that is allowed for a resolved one of
-the same wavelength. It is set so that the estimate is 1.4 times the error on faceted balls."""
+the same wavelength. It is calibrated on faceted balls."""
 
 
 class Scales:
