@@ -103,7 +103,7 @@ def _has_edges_to_grade(setting: Setting, varies: bool) -> bool:
 
 def _is_contact(wedge: Wedge) -> bool:
     """Whether it is as sharp as where the condition changes its kind on a flat face."""
-    return bool(wedge.exponents[0] < 0.6 and len(wedge.corner.sectors) == 1)
+    return bool(wedge.exponents[0] < 0.51 and len(wedge.corner.sectors) == 1)
 
 
 def _has_spots(setting: Setting, cell: Cell) -> bool:

@@ -40,8 +40,8 @@ class Nearest(NamedTuple):
     @property
     def sharpness(self) -> Array:
         """By how much the residuals of each patch understate the energy of a corner that it has."""
-        exponents = self.exponents
-        return np.where(exponents > 0, np.maximum(1, 0.5 / np.maximum(exponents, 1e-3)) ** 2, 1)
+        ratios = 0.5 / np.where(self.exponents > 0, self.exponents.clip(1e-3, 0.5), 0.5)
+        return ratios**2 * np.minimum(ratios, 2)
 
 
 class Grader:
