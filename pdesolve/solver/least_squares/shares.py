@@ -28,6 +28,8 @@ MOMENT_SAFETY = np.array([1.0, 4.0])
 """That term is a bound already."""
 UNSEEN_SAFETY = 4.0
 """For what only witnesses, or no points at all, have seen."""
+PRESCRIBED_SAFETY = 10.0
+"""For ridges. Along a thin body of many patches, the plain estimate is a fifth of the error."""
 STEEP = 1e-2
 """Adjoint solutions may fail to cross a patch whose conductivity falls below this share of its
 mean. Any residual may then reach the boundary in full."""
@@ -80,6 +82,8 @@ def shares(patches: Sequence[Patch], residuals: Residuals, count: int) -> Shares
     if min(patch.medium.least for patch in patches) < STEEP:
         unseen[..., 1] += np.sqrt(squared * units[:, None])
     products = PAIRING_SAFETY * pairings + MOMENT_SAFETY * moments + UNSEEN_SAFETY * unseen
+    if patches[0].setting.prescribed:
+        products *= PRESCRIBED_SAFETY
     # At a sharp corner most of the energy lies closer in than any sample.
     products *= np.array([[[max(1.0, 0.5 / patch.enrichment.sharpest)]] for patch in patches])
     lengths = [spread(patch, patch.size) for patch in patches] / np.sqrt(conductivities)
