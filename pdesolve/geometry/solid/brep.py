@@ -14,11 +14,11 @@ from pdesolve.geometry.checks import as_length, as_point
 from pdesolve.geometry.interface import Frame
 from pdesolve.geometry.names import readable_point
 from pdesolve.geometry.solid import arcs
-from pdesolve.geometry.solid.domain import Pieces, Primitive, Solid
+from pdesolve.geometry.solid.imported import Imported
 from pdesolve.geometry.solid.mending import mended, misses, pinned, settled
 from pdesolve.geometry.solid.octants import in_octants
 from pdesolve.geometry.solid.sheets import PATCH, PLANE, flipped, new_sheets, unified
-from pdesolve.geometry.solid.shell import Shell, compact, reframed
+from pdesolve.geometry.solid.shell import Shell, compact
 from pdesolve.geometry.solid.vectors import linked
 
 VECTORS, NUMBERS = ("normal", "anchor", "axis", "across"), ("radius", "sign")
@@ -27,7 +27,7 @@ VECTORS, NUMBERS = ("normal", "anchor", "axis", "across"), ("radius", "sign")
 _ROUGHEST = 1e-3
 
 
-class Brep(Primitive):
+class Brep(Imported):
     """Bodies that may share faces, in the unit coordinates of `origin` and `scale`.
 
     points, ends, curves: as in a `Shell`, but edges need not be monotone, nor exactly on faces.
@@ -36,8 +36,6 @@ class Brep(Primitive):
     tags: each face's kind, smooth surface, index into `names`, and into `regions` behind and
     before it; -1 is outside.
     """
-
-    quick = False
 
     def __init__(
         self,
@@ -141,29 +139,9 @@ class Brep(Primitive):
         return float(gaps.max())
 
     @cached_property
-    def _shell(self) -> Shell:
-        return self._shells(())[0][0]
-
-    @cached_property
-    def hull(self) -> tuple[Array, Array]:  # type: ignore[override]
-        lower, upper = self._frame.origin + self._frame.scale * np.array(self._shell.bounds)
-        return lower, upper
-
-    @cached_property
     def roughness(self) -> float:  # type: ignore[override]
         gap = self._roughness(self._shell)
         return 2 * gap * self._frame.scale if gap > 1e-12 else 0.0
-
-    def shell(self, frame: Frame) -> Shell:
-        return reframed(self._shell, self._frame, frame)
-
-    def cut_along(self, regions: Sequence[Solid | str]) -> Pieces:
-        names = [region for region in regions if isinstance(region, str)]
-        if not names or len(names) < len(regions):
-            return super().cut_along(regions)
-        frame, (shells, memberships) = self.whole.frame, self._shells(names)
-        shells = [reframed(shell, self._frame, frame) for shell in shells]
-        return Pieces(frame, shells, memberships, self.names)
 
 
 def _fans(points: Array, ends: Array, sides: Array) -> tuple[Array, Array]:

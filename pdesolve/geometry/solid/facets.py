@@ -11,10 +11,10 @@ import numpy as np
 from pdesolve.arrays import Array
 from pdesolve.errors import InputError
 from pdesolve.geometry.checks import frame_around
-from pdesolve.geometry.interface import Frame
-from pdesolve.geometry.solid.domain import Pieces, Primitive, Solid
+from pdesolve.geometry.solid.domain import Solid
+from pdesolve.geometry.solid.imported import Imported
 from pdesolve.geometry.solid.merging import REVERSED, shells_of_triangles
-from pdesolve.geometry.solid.shell import Shell, reframed
+from pdesolve.geometry.solid.shell import Shell
 
 Names = frozenset[str]
 
@@ -58,15 +58,13 @@ def solid_from_facets(
     return Facets(points, triangles, tags, [*map(sorted, name_sets)], regions, float(tolerance))
 
 
-class Facets(Primitive):
+class Facets(Imported):
     """A solid bounded by triangles.
 
     tags: for each triangle, its index into `names`, and into `regions` on its inside and outside;
     the last is -1 on the boundary.
     tolerance: facets this close to one plane become one face.
     """
-
-    quick = False
 
     def __init__(
         self,
@@ -134,25 +132,5 @@ class Facets(Primitive):
         ), memberships
 
     @cached_property
-    def _shell(self) -> Shell:
-        return self._shells(())[0][0]
-
-    @cached_property
-    def hull(self) -> tuple[Array, Array]:  # type: ignore[override]
-        lower, upper = self._frame.origin + self._frame.scale * np.array(self._shell.bounds)
-        return lower, upper
-
-    @cached_property
     def roughness(self) -> float:  # type: ignore[override]
         return 2 * self._shell.roughness() * self._frame.scale
-
-    def shell(self, frame: Frame) -> Shell:
-        return reframed(self._shell, self._frame, frame)
-
-    def cut_along(self, regions: Sequence[Solid | str]) -> Pieces:
-        names = [region for region in regions if isinstance(region, str)]
-        if not names or len(names) < len(regions):
-            return super().cut_along(regions)
-        frame, (shells, memberships) = self.whole.frame, self._shells(names)
-        shells = [reframed(shell, self._frame, frame) for shell in shells]
-        return Pieces(frame, shells, memberships, self.names)
