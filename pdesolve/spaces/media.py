@@ -74,7 +74,7 @@ class Media:
         dim, mean = len(points), second.sum(axis=2) / second.shape[2]
         size = mean.trace().item() / dim
         shape, whiten = mean / size, np.eye(dim)
-        is_isotropic = bool((shape == whiten).all())
+        is_isotropic = bool(abs(shape - whiten).max() < 1e-15)
         if not is_isotropic:
             stretches, axes = np.linalg.eigh(shape.real)
             stretches = np.maximum(stretches, 1e-14)
