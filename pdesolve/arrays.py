@@ -1,11 +1,12 @@
 """The one convention for points, and the Gauss rule that every stage uses."""
 
 import math
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 from scipy import sparse
 from scipy.special import roots_legendre
 
@@ -38,6 +39,12 @@ def gauss(count: int) -> tuple[Array, Array]:
     return nodes, weights
 
 
+def chunks(count: int, width: int, size: int = 2**13) -> Iterator[slice]:
+    """Slices that cover `count` rows of `width` entries, about `size` entries at a time."""
+    step = max(1, size // width)
+    return (slice(start, start + step) for start in range(0, count, step))
+
+
 def ranges(counts: Array) -> tuple[Array, Array]:
     """All pairs (i, j) with j < counts[i]."""
     owners = np.repeat(np.arange(len(counts)), counts)
@@ -59,10 +66,11 @@ def squares(columns: Array) -> Array:
 def sums(owners: Array, terms: Array, count: int) -> Array:
     """The sum of the rows of `terms` that belong to each of `count` owners."""
     flat = terms.reshape(len(terms), math.prod(terms.shape[1:]))
-    return (adding(owners, count) @ flat).reshape(count, *terms.shape[1:])
+    matrix = adding(owners, count, flat.real.dtype if flat.dtype.char in "fF" else float)
+    return (matrix @ flat).reshape(count, *terms.shape[1:])
 
 
-def adding(owners: Array, count: int) -> sparse.csc_array:
+def adding(owners: Array, count: int, dtype: DTypeLike = float) -> sparse.csc_array:
     """The matrix of `sums`."""
     pointers = np.arange(len(owners) + 1)
-    return sparse.csc_array((np.ones(len(owners)), owners, pointers), (count, len(owners)))
+    return sparse.csc_array((np.ones(len(owners), dtype), owners, pointers), (count, len(owners)))

@@ -3,11 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from functools import cache
 from threading import Lock
 from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
+
+from pdesolve.deadline import check_time
 
 Job = TypeVar("Job")
 
@@ -63,12 +66,23 @@ def threads_for(operations: float) -> Iterator[None]:
             limit.set([1] * len(limit.original))
 
 
-def on_all_cores(work: Callable[[Job], None], jobs: Sequence[Job]) -> None:
-    """Run jobs that spend their time in NumPy, on as many threads as BLAS was allowed."""
+def on_all_cores(work: Callable[[Job], None], jobs: Sequence[Job], pays: bool = True) -> None:
+    """Run jobs that spend their time in NumPy: on as many threads as BLAS had, if that `pays`."""
+
+    def run(own: Sequence[Job]) -> None:
+        for job in own:
+            check_time()
+            work(job)
+
     with one_thread():
         workers = min(len(jobs), max(_limit().original, default=1))
-        if workers < 2:
-            list(map(work, jobs))
+        if workers < 2 or not pays:
+            run(jobs)
             return
         with ThreadPoolExecutor(workers) as pool:
-            list(pool.map(work, jobs))
+            # Each takes the deadline and NumPy's error settings along.
+            started = [
+                pool.submit(copy_context().run, run, jobs[i::workers]) for i in range(workers)
+            ]
+            for each in started:
+                each.result()

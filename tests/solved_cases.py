@@ -91,7 +91,8 @@ def drilled():
 
 
 def prism():
-    return ps.solve(ps.Problem(laplacian(u) == 0, ps.extrude(L_SHAPE, 1), bc=u == wedge), 1e-3)
+    problem = ps.Problem(laplacian(u) == 0, ps.extrude(L_SHAPE, 1), bc=u == wedge)
+    return ps.solve(problem, 1e-3, form="least_squares")
 
 
 def faceted():

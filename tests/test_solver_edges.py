@@ -102,7 +102,7 @@ def test_a_faceted_pocket_is_within_its_estimate_of_a_finer_solve(tmp_path):
     pocket = ps.extrude(ps.Polygon(0.2 * np.column_stack([turns.real, turns.imag])), 1)
     block = CUBE - pocket.translated((0.5, 0.5, 0.6))
     problem = ps.Problem(-laplacian(u) == 1, block, u == 0)
-    coarse, fine = (ps.solve(problem, tol) for tol in (0.5, 3e-3))
+    coarse, fine = ps.solve(problem, 0.5, form="least_squares"), ps.solve(problem, 3e-3)
     assert any(isinstance(each, LineSources) for p in coarse.patches for each, _ in p.field.terms)
     points = inside(block, 0, 1)
     assert_meets(coarse, fine(*points), points)

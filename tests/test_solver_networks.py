@@ -90,7 +90,13 @@ def test_corners_add_a_singular_part(dim, activation, offsets):
     domain = L_SHAPE if dim == 2 else ps.extrude(L_SHAPE, 1)
     bc = {abs(z - 0.5) > 0.5 - 1e-12: dn(u) == 0, ...: u == x**2} if dim == 3 else u == x**2
     problem = ps.Problem(laplacian(u) == 0, domain, bc)
-    solution = ps.solve(problem, 2e-7 if dim == 2 else 1e-2, activation=activation, offsets=offsets)
+    solution = ps.solve(
+        problem,
+        2e-7 if dim == 2 else 1e-2,
+        activation=activation,
+        offsets=offsets,
+        form="least_squares",
+    )
     assert_is_network_plus_singular_part(solution, activation, 100 if dim == 2 else 12)
     near = (-0.01, 0.01, 0.5)[:dim]
     assert all(each.singular_part(*near) != 0 for each in solution.patches if each.contains(*near))

@@ -135,6 +135,18 @@ class Setting:
         """Of each root cell."""
         return np.array([self.medium(cell).conductivity for cell in self.partition.cells])
 
+    @cached_property
+    def is_boxy(self) -> bool:
+        """Whether it is a solid whose faces are all normal to axes."""
+        partition, cells = self.partition, self.partition.cells
+        if self.dim == 2 or partition.circles:
+            return False
+        if any(abs(edge.axes[2]).max() < 1 - 1e-14 for edge in partition.corners):
+            return False
+        faces = [face for cell in cells for face in cell.boundary]
+        faces += [face for _, _, face in partition.interfaces(cells)]
+        return all((face.upper - face.lower).min() < 1e-14 for face in faces)
+
     def waves(self, degree: int, wave: complex) -> Compression:
         """Shared by patches that differ in size only by rounding."""
         key = degree, f"{wave:.14e}"

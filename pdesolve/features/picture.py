@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from pdesolve.arrays import Array
+from pdesolve.arrays import Array, chunks
 from pdesolve.features.least_squares import BLOCK_ROWS, REGULARIZATION, LeastSquares
-from pdesolve.features.ridge import RidgeFeatures, check_match, chunks, sampling_count
+from pdesolve.features.ridge import RidgeFeatures, check_match, sampling_count
 
 if TYPE_CHECKING:
     from pdesolve.geometry.domain import Domain

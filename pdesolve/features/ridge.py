@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pdesolve.arrays import Array, gauss, stack_points
+from pdesolve.arrays import Array, chunks, gauss, stack_points
 from pdesolve.errors import InputError
-from pdesolve.features.activations import ACTIVATIONS, CHUNK
+from pdesolve.features.activations import ACTIVATIONS
 from pdesolve.features.checks import (
     checked_choice,
     checked_count,
@@ -38,12 +37,6 @@ def offset_rule(offsets: str, count: int) -> tuple[Array, Array]:
     if checked_choice("offsets", offsets, OFFSET_RULES) == "gauss_legendre":
         return gauss(count)
     return (np.arange(count) + 0.5) / count, np.full(count, 1 / count)
-
-
-def chunks(count: int, width: int, size: int = CHUNK) -> Iterator[slice]:
-    """Slices that cover `count` rows of `width` entries, about `size` entries at a time."""
-    step = max(1, size // width)
-    return (slice(start, start + step) for start in range(0, count, step))
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)

@@ -12,7 +12,8 @@ def by_parts(operation: Callable[[Array], Array], matrix: Array, columns: Array)
     """A linear `operation` of `matrix`'s type, on columns (n, s) of either type."""
     if matrix.dtype.kind == "c" or columns.dtype.kind != "c":
         return operation(columns)
-    return np.ascontiguousarray(operation(np.ascontiguousarray(columns).view(float))).view(complex)
+    found = operation(np.ascontiguousarray(columns).view(columns.real.dtype))
+    return np.ascontiguousarray(found).view(np.result_type(found, 1j))
 
 
 def times(matrix: Array, columns: Array) -> Array:

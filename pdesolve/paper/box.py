@@ -19,10 +19,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial.legendre import legvander
 
-from pdesolve.arrays import Array, gauss
+from pdesolve.arrays import Array, chunks, gauss
 from pdesolve.features.activations import ACTIVATIONS, Activation
 from pdesolve.features.least_squares import BLOCK_ROWS, LeastSquares
-from pdesolve.features.ridge import RidgeFeatures, chunks
+from pdesolve.features.ridge import RidgeFeatures
 from pdesolve.paper.targets import FourierSum, along_axes
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import sympy as sp
 
-from pdesolve.arrays import Array
+from pdesolve.arrays import Array, chunks
 from pdesolve.equations.expression import Expression, as_expression
 from pdesolve.equations.integrands import integrand
 from pdesolve.equations.language import dot, grad
@@ -20,7 +20,6 @@ from pdesolve.features.ridge import (
     Network,
     RidgeFeatures,
     check_match,
-    chunks,
     sampling_count,
 )
 from pdesolve.memory import memory_budget, readable_size

@@ -5,12 +5,12 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pdesolve.arrays import Array, gauss
+from pdesolve.arrays import Array, chunks, gauss
 from pdesolve.equations.callables import Sampled
 from pdesolve.equations.formulas import show_point
 from pdesolve.errors import InputError
 from pdesolve.features.activations import ACTIVATIONS
-from pdesolve.features.ridge import Network, RidgeFeatures, checked_features, chunks
+from pdesolve.features.ridge import Network, RidgeFeatures, checked_features
 
 GAP = 1e-6
 """How near to a zero of σ̂ the radial integral goes."""

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pdesolve.arrays import Array, stack_points
+from pdesolve.arrays import Array, chunks, stack_points
 from pdesolve.equations.interface import Coefficients
-from pdesolve.features.ridge import Network, chunks
+from pdesolve.features.ridge import Network
 from pdesolve.geometry.interface import Cell, Frame
 from pdesolve.spaces.field import Field
 from pdesolve.spaces.ridges import VALUE

@@ -11,12 +11,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pdesolve.arrays import Array, stack_points
+from pdesolve.arrays import Array, chunks, stack_points
 from pdesolve.discretisation.layout import Branch, Layout, leaves, locate
 from pdesolve.equations.interface import Statement
 from pdesolve.equations.statement import compile_problem
 from pdesolve.errors import InputError
-from pdesolve.features.ridge import chunks
 from pdesolve.geometry.domain import Domain
 from pdesolve.results.piece import Piece, slack
 from pdesolve.results.report import Report

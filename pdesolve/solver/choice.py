@@ -13,12 +13,12 @@ import numpy as np
 from pdesolve.discretisation.setting import Setting
 from pdesolve.equations.interface import Local, Statement
 from pdesolve.geometry.interface import Cell
-from pdesolve.solver.energy.limits import is_made_of_boxes
 from pdesolve.spaces.singular.wedges import Wedge
 
 FORMS = ("least_squares", "energy")
 _TIGHTEST = {2: 1e-8, 3: 1e-4}  # Beyond it, grading costs more than singular functions.
 _SHARPEST = 0.3  # Kellogg's exponent of 0.1 would take 40 levels of patches.
+_MOST_FACES = 7  # A block with a hole.
 _STRONG = 25  # The ratio of conductivities along and across fibres.
 
 
@@ -66,18 +66,12 @@ def _needs_many_patches(setting: Setting, tol: float) -> bool:
         return True
     if any(_spans_scales(setting, cell) for cell in varies):
         return True
-    if setting.dim == 3 and not is_made_of_boxes(setting.partition):
-        return _has_edges_to_grade(setting, bool(varies))
+    if setting.dim == 3:
+        return _is_a_real_part(setting, bool(varies))
     sharp = list({id(wedge.corner): wedge for wedge in wedges if not wedge.is_mild}.values())
     joints = [wedge for wedge in sharp if len(wedge.corner.sectors) > 1]
-    if len(joints) > 6 - setting.dim or (joints and setting.statement.sheets):
+    if len(joints) > 4 or (joints and setting.statement.sheets):
         return True
-    if setting.dim == 3:
-        is_crowded = len(cells) > 4 and any(wedge.corner.reach < 0.05 for wedge in wedges)
-        has_spots = not sharp and any(_has_spots(setting, cell) for cell in cells)
-        free = [wedge for wedge in sharp if not wedge.is_held]
-        are_mild = 0 < len(free) == len(sharp) and tol >= 3e-4 and not any(map(_is_contact, free))
-        return is_crowded or has_spots or are_mild or len(free) > 6
     is_crowded = len(sharp) > 1 and min(wedge.corner.reach for wedge in sharp) < 0.02
     # On a rough outline, a few functions for each corner cost less than grading towards it.
     is_rough = sum(wedge.exponents[0] < 0.97 for wedge in sharp) > 24
@@ -87,23 +81,20 @@ def _needs_many_patches(setting: Setting, tol: float) -> bool:
     )
 
 
-def _has_edges_to_grade(setting: Setting, varies: bool) -> bool:
-    """In a solid with curved or slanted faces.
-
-    Only least squares has the functions of straight edges, and of the rims of electrodes.
-    """
+def _is_a_real_part(setting: Setting, varies: bool) -> bool:
+    """Whether a solid has re-entrant edges, many faces, or detail that one patch cannot follow."""
     wedges, partition = setting.singularities.wedges, setting.partition
-    sharp = [wedge for wedge in wedges if wedge.exponents[0] < 0.9]
     rims = [wedge for _, wedge in setting.singularities.rims.sharp]
-    held = [wedge for wedge in rims if wedge.is_held and len(wedge.corner.sectors) == 1]
-    if len(held) > 1 or any(w.is_held for w in sharp) or any(map(_is_contact, sharp + rims)):
-        return False
-    return bool(sharp or rims) or len(wedges) > 100 or (varies and bool(partition.bores))
+    if any(each.exponents[0] < 0.97 and not _is_on_a_plain_body(each) for each in wedges + rims):
+        return True
+    faces = sum(len(cell.boundary) for cell in partition.cells)
+    is_drilled = len(partition.bores) > (0 if varies else 1)
+    return faces > _MOST_FACES or is_drilled or any(_has_spots(setting, c) for c in partition.cells)
 
 
-def _is_contact(wedge: Wedge) -> bool:
-    """Whether it is as sharp as where the condition changes its kind on a flat face."""
-    return bool(wedge.exponents[0] < 0.51 and len(wedge.corner.sectors) == 1)
+def _is_on_a_plain_body(wedge: Wedge) -> bool:
+    """Whether only the conditions make an edge singular. One patch with its functions will do."""
+    return len(wedge.corner.sectors) == 1 and wedge.sweep < np.pi + 1e-6
 
 
 def _has_spots(setting: Setting, cell: Cell) -> bool:

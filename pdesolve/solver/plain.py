@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pdesolve.arrays import Array
+from pdesolve.arrays import Array, chunks
 from pdesolve.deadline import check_time
 from pdesolve.discretisation.setting import free_bodies
 from pdesolve.discretisation.weights import INTERIOR_WEIGHT, boundary_weights, interior_weights
@@ -19,7 +19,7 @@ from pdesolve.equations.problem import Problem
 from pdesolve.equations.statement import compile_problem
 from pdesolve.errors import InputError
 from pdesolve.features.least_squares import BLOCK_ROWS, LeastSquares, require_memory
-from pdesolve.features.ridge import Network, RidgeFeatures, chunks
+from pdesolve.features.ridge import Network, RidgeFeatures
 from pdesolve.geometry.interface import Frame, Rule
 from pdesolve.memory import memory_budget, readable_size
 from pdesolve.spaces.media import Media

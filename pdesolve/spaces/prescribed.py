@@ -16,11 +16,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from pdesolve.arrays import Array
+from pdesolve.arrays import Array, chunks
 from pdesolve.equations.interface import Coefficients
 from pdesolve.features.activations import ACTIVATIONS
 from pdesolve.features.least_squares import LeastSquares
-from pdesolve.features.ridge import Network, RidgeFeatures, chunks
+from pdesolve.features.ridge import Network, RidgeFeatures
 from pdesolve.geometry.interface import Frame
 from pdesolve.linalg.dense import times
 from pdesolve.spaces.harmonics import half_sphere, orders, rule_harmonics

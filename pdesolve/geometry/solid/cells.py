@@ -72,6 +72,10 @@ class _Cell:
     def integral(self, integrand: Integrand, degree: int, tol: float) -> complex:
         return integral(self.charts(), self.upper - self.lower, integrand, degree, tol)
 
+    def snapped(self, axis: int, position: float, slack: float) -> float:
+        """A place within `slack` for a cut that leaves no thin wing along a face."""
+        return position
+
     def _box_distances(self, points: Array) -> Array:
         return norm(np.maximum(np.maximum(self.lower - points.T, points.T - self.upper), 0))
 
@@ -204,6 +208,14 @@ class ShellCell(_Cell):
         landed = beside(self.shell, feet.T, 1e-10, 1e-10)[0]
         distances[landed] = np.minimum(abs(values), distances)[landed]
         return distances
+
+    def snapped(self, axis: int, position: float, slack: float) -> float:
+        (lower, upper), facings = self.shell.face_bounds, self.shell.normals[:, axis]
+        is_near = (lower[:, axis] > position - slack) & (upper[:, axis] < position + slack)
+        if not len(faces := np.flatnonzero(is_near & (abs(facings) > 0.999))):
+            return position
+        face = faces[(upper - lower)[faces].sum(axis=1).argmax()]
+        return float((upper if facings[face] > 0 else lower)[face, axis])
 
     def split(self, axis: int, position: float) -> tuple[list[SolidCell], list[SolidCell]]:
         if position >= self.upper[axis] - 2 * TOLERANCE:

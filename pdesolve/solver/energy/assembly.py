@@ -3,81 +3,33 @@
 On a face, with jumps [·] from left to right and means {·} that weigh the poorer conductor's flux:
 [flux u] {v} + [u] (τ [v] - {flux v}), and upwinding. The exact solution leaves no residual at any
 point, so the form is consistent whatever the quadrature.
-
-Traces are arrays (sides, functions, 2, Q) of values, and of fluxes along the normal of the face.
 """
 
 from __future__ import annotations
 
-from itertools import product
-
 import numpy as np
 
-from pdesolve.arrays import Array
-from pdesolve.deadline import check_time
-from pdesolve.features.ridge import chunks
-from pdesolve.solver.energy.operators import Operator, Sides
-from pdesolve.solver.energy.polynomials import degrees, profiles
+from pdesolve.arrays import Array, sums
+from pdesolve.solver.energy.lifting import Lifting
+from pdesolve.solver.energy.operators import Operator
 from pdesolve.solver.energy.spaces import Spaces
-from pdesolve.solver.energy.tables import Faces, Patches
+from pdesolve.solver.energy.tables import Patches
+from pdesolve.solver.energy.traces import flat, products, traced
 
 PENALTY = 1.5
 """Times the least that keeps the form positive. More only adds to the error."""
 
 
-def traces(patches: Patches, faces: Faces, functions: Array, conormals: Array) -> Array:
-    """Of the `functions` (patches, k, F N) of each side's patch."""
-    (owners, rows), (fields, _, _, _, count) = faces.sides, conormals.shape
-    first, *others = powers = degrees(patches.dim, patches.degree)
-    local, length = patches.local(owners, faces.points[:, rows]), powers.shape[1]
-    slopes = [[patches.mapped(owners, each) for each in row] for row in conormals]
-    found = np.empty((len(owners), functions.shape[1], 2, fields, count), functions.dtype)
-    for run in chunks(len(owners), length * count, 50_000):
-        check_time()
-        lines, rises = profiles(local[:, run], patches.degree, 1)
-        own = functions[owners[run]].reshape(-1, functions.shape[1], fields, length)
-        for i, j in product(range(fields), repeat=2):
-            steps = rises * slopes[i][j][:, run]
-            values, rising = lines[first, 0], steps[first, 0]
-            for axis, each in enumerate(others, 1):
-                line, step = lines[each, axis], steps[each, axis]
-                step *= values
-                values *= line
-                rising *= line
-                rising += step
-            if j == 0:
-                np.matmul(own[:, :, i], values.swapaxes(0, 1), out=found[run, :, 0, i])
-                np.matmul(own[:, :, j], rising.swapaxes(0, 1), out=found[run, :, 1, i])
-            else:
-                found[run, :, 1, i] += own[:, :, j] @ rising.swapaxes(0, 1)
-    return found.reshape(*found.shape[:3], -1)
-
-
-def residuals(found: Array, sides: Sides, data: Array | None = None) -> Array:
-    """From traces, the jumps (faces, k, 2, Q) of u and of its flux, less the `data` (faces, k, Q).
-
-    On the boundary, one is that of the condition, and the other is zero.
-    """
-    count, held = len(sides.film), sides.held[:, None]
-    inner, jumps = count - len(held), found[:count].copy()
-    jumps[:, :, 1] += sides.film[:, None] * jumps[:, :, 0]
-    jumps[:inner] -= found[count:]
-    if data is not None:
-        jumps[:, :, 1] -= data
-        jumps[inner:, :, 0] -= data[inner:]
-    jumps[inner:] *= np.stack([held, ~held], axis=2)
-    return jumps
-
-
 class Assembly:
     """The form of an operator on the functions of its `spaces`, whose traces are `both`.
 
-    Arrays are (sides, Q), or (faces, Q) for the `penalty`.
+    To store those in `single` precision, the functions are first made orthonormal.
+    Other arrays are (sides, Q), or (faces, Q) for the `penalty`.
     compliance: c such that the energy of a patch's functions bounds Σ ∫ c flux².
     holding: what a jump in u adds to the flux. share: that of each side in the mean flux.
     """
 
-    def __init__(self, operator: Operator, patches: Patches) -> None:
+    def __init__(self, operator: Operator, patches: Patches, single: bool = False) -> None:
         self.patches, faces, fields = patches, patches.faces, operator.fields
         (owners, rows), inner, count = faces.sides, faces.inner, len(faces.left)
         self.left, self.outer, self.right = slice(inner), slice(inner, count), slice(count, None)
@@ -85,27 +37,43 @@ class Assembly:
         normals = faces.normals[:, rows]
         widths = 1 / np.linalg.norm(patches.mapped(owners, normals), axis=0)
         self.weights, self.widths, self.drifts = (
-            np.tile(each, fields) for each in (faces.weights[rows], widths, sides.drifts)
+            np.tile(each, fields) if fields > 1 else each
+            for each in (faces.weights[rows], widths, sides.drifts)
         )
         self.conductivities = np.hstack(np.einsum("iiasq,asq->isq", sides.conormals, normals))
         self.signs = np.where(np.arange(len(owners)) < count, 1.0, -1.0)[:, None]
+        self.is_symmetric = not (sides.drifts.any() or sides.film[self.left].any())
         self.spaces = Spaces(operator, patches)
         self.size = self.spaces.size
-        self.both = traces(patches, faces, self.spaces.functions, sides.conormals)
-        self.compliance = self._compliance()
+        shape = len(owners), self.size + fields, 2, self.weights.shape[1]
+        self.both = np.empty(shape, in_precision(operator.dtype, single))
+        self.lifting = Lifting(patches, sides.held, self.both[:, : self.size], self.weights)
+        self.compliance = self._traced(single)
         total = self.compliance[:count].copy()
         total[:inner] += self.compliance[self.right]
         self.penalty, self.share = PENALTY / total, self.compliance / total[rows]
+        lifted = self.lifting.rows
+        natural = patches.degree * self.conductivities[lifted] / self.widths[lifted]
+        self.penalty[lifted] = np.minimum(self.penalty[lifted], natural)
         upwinding = np.maximum(-self.signs * self.drifts, 0)
         self.holding = self.signs * (self.penalty[rows] + upwinding)
         self.holding[self.outer] *= sides.held
         self.share[self.outer] = sides.held
 
+    def drawn(self, gaps: Array) -> Array:
+        """What `gaps` (outer faces, k, Q) in the given values add to the flux."""
+        found, rows = self.holding[self.outer, None] * gaps, self.lifting.rows - self.outer.start
+        found[rows] += self.lifting(gaps[rows])
+        return found
+
     def tests(self, found: Array, sides: Array | slice) -> Array:
-        """What the `residuals` of their faces are multiplied by, for the traces on some sides."""
+        """What the `residuals` of their faces are multiplied by, for the traces on some sides.
+
+        That of the `lifting` is left out.
+        """
         values, fluxes, share = found[..., 0, :], found[..., 1, :], self.share[sides]
         gains = self.weights[sides] * np.array([self.holding[sides], share, 1 - share])
-        holding, own, other = gains[..., None, :]
+        holding, own, other = gains[..., None, :].astype(found.real.dtype)
         tests = np.empty(found.shape, found.dtype)
         np.subtract(holding * values, own * fluxes, out=tests[..., 0, :])
         np.multiply(other, values, out=tests[..., 1, :])
@@ -113,113 +81,153 @@ class Assembly:
 
     def tested(self, jumps: Array) -> Array:
         """(patches, k, tests): the form, from the `residuals` of k functions."""
-        values, fluxes = np.moveaxis(jumps[self.patches.faces.sides[1]], 2, 0)
-        share = self.share[:, None]
-        duals = [self.holding[:, None] * values + (1 - share) * fluxes, -share * values]
-        return self.paired(np.stack(duals, axis=2) * self.weights[:, None, None])
+        rows, lifted = self.patches.faces.sides[1], self.lifting.rows
 
-    def tried(self, found: Array) -> Array:
-        """(patches, k, tests): the form, with the traces of k functions as the tests."""
-        tests = self.tests(found.astype(np.result_type(found, self.sides.film)), slice(None))
-        tests[self.left] += tests[self.right]
-        tests[self.right] = -tests[self.left]
-        faces = slice(self.right.start)
-        tests[faces, :, 0] += self.sides.film[:, None] * tests[faces, :, 1]
-        return self.paired(tests)
+        def duals(run: slice) -> Array:
+            (values, fluxes), share = np.moveaxis(jumps[rows[run]], 2, 0), self.share[run, None]
+            both = [self.holding[run, None] * values + (1 - share) * fluxes, -share * values]
+            return flat(np.stack(both, axis=2) * self.weights[run, None, None])
+
+        terms = products(duals, flat(self.both).mT)
+        drawn = self.lifting(jumps[lifted, :, 0]) * self.weights[lifted, None]
+        terms[lifted] += products(drawn, self.both[lifted, :, 0].mT)
+        return self.patches.summed(terms)
+
+    def tried(self, sources: Array) -> Array:
+        """(patches, k, tests): the form, tested with the particular solutions of k `sources`."""
+        found, lifted, faces = self.both[:, self.size :], self.lifting.rows, self.patches.faces
+        tests = self.tests(found, slice(None))
+        tests[lifted, :, 0] += self.lifting(found[lifted, :, 0]) * self.weights[lifted, None]
+        kind = np.result_type(tests, 1j if np.iscomplexobj(self.sides.film) else 1)
+        tests = np.hstack([tests, tests[faces.twins]], dtype=kind)
+        tests[self.right] *= -1
+        tests[self.outer, found.shape[1] :] = 0
+        tests[: self.right.start, :, 0] += (
+            self.sides.film[:, None] * tests[: self.right.start, :, 1]
+        )
+        terms, own = products(flat(tests), flat(self.both).mT), sources[faces.sides[0]]
+        mixes = np.concatenate([own, own[faces.twins]], axis=2)
+        return np.hstack(
+            [self.patches.summed(each[:, None] @ terms) for each in mixes.swapaxes(0, 1)]
+        )
 
     def paired(self, duals: Array) -> Array:
-        """The sum, over the sides of each patch, of its traces times `duals` of the same shape."""
-        return self.patches.summed(products(flat(duals), flat(self.both).mT))
+        """The sum, over the outer faces of each patch, of its traces times `duals`."""
+        terms = products(flat(duals), flat(self.both[self.outer]).mT)
+        return sums(self.patches.faces.left[self.outer], terms, len(self.patches))
 
-    def blocks(self) -> tuple[Array, Array, Array]:
-        """Rows, columns and blocks (test, trial) of the matrix. The diagonal comes first."""
+    def blocks(self, single: bool) -> tuple[Array, Array, Array]:
+        """Rows, columns and blocks (test, trial) of the matrix. The diagonal comes first.
+
+        If the form `is_symmetric`, those below it are left out.
+        """
         count, size, faces = len(self.patches), self.size, self.patches.faces
-        owners, twins = faces.sides[0], np.arange(len(self.both))
-        twins[self.left], twins[self.right] = twins[self.right].copy(), twins[self.left].copy()
-        is_shared = owners != owners[twins]
+        owners, twins = faces.sides[0], faces.twins
+        is_shared = owners < owners[twins] if self.is_symmetric else owners != owners[twins]
         codes = np.where(is_shared, count * (owners + 1) + owners[twins], owners)
         codes, first, places = np.unique(
             np.r_[codes, :count], return_index=True, return_inverse=True
         )
         is_first = np.isin(np.arange(len(twins)), first)
-        film = np.zeros(self.weights.shape, self.sides.film.dtype)
-        film[: self.right.start] = self.sides.film
-        film = film if film.imag.any() else film.real
+        film = self.sides.film if self.sides.film.imag.any() else self.sides.film.real
+        film = np.vstack([film, 0 * film[self.left]]).astype(in_precision(film.dtype, single))
+        kind = in_precision(self.both.dtype, single)
+        blocks = np.empty((len(codes), size, size), np.result_type(kind, film))
 
-        def trials(sides: Array) -> Array:
-            found = self.both[sides, :size]
+        def trials(found: Array, sides: Array) -> Array:
             if (own := film[sides][..., None, :]).any():
-                found = found.astype(np.result_type(found, own), copy=False)
+                found = found.astype(blocks.dtype, copy=False)
                 found[..., 1, :] += own * found[..., 0, :]
-            return found
+            return flat(found).mT
 
-        blocks = np.empty((len(codes), size, size), np.result_type(self.both, film))
-        for rows, sides in self.patches.stars(self.both[0].size):
-            tests = flat(self.tests(self.both[sides, :size], sides))
-            tests *= self.signs[sides, None]
-            own = (tests @ flat(trials(sides)).mT).sum(axis=1)
-            blocks[rows] = own + self.spaces.volume[rows, :size]
-            couplings, shared = tests @ flat(trials(twins[sides])).mT, is_shared[sides]
-            new, again = shared & is_first[sides], shared & ~is_first[sides]
+        def fill(rows: Array, sides: Array) -> None:
+            found = self.both[sides, :size].astype(kind, copy=False)
+            tests = flat(self.tests(found, sides))
+            tests *= self.signs[sides, None].astype(kind)
+            own = self.lifting.block(sides, found[:, :, :, 0]) + self.spaces.volume[rows, :size]
+            blocks[rows] = own + (tests @ trials(found, sides)).sum(axis=1)
+            tests, sides = tests[is_shared[sides]], sides[is_shared[sides]]
+            couplings, new = (
+                tests @ trials(self.both[twins[sides], :size], twins[sides]),
+                is_first[sides],
+            )
             blocks[places[sides[new]]] = -couplings[new]
-            np.subtract.at(blocks, places[sides[again]], couplings[again])
+            for place, coupling in zip(places[sides[~new]].tolist(), couplings[~new]):
+                blocks[place] -= coupling
+
+        self.patches.by_stars(fill, self.both[0].size)
         return np.where(codes < count, codes, codes // count - 1), codes % count, blocks
 
-    def _compliance(self) -> Array:
-        """From the largest eigenvalue of each patch's trace inequality."""
-        patches, owners, size = self.patches, self.patches.faces.sides[0], self.size
-        spaces, fields = self.spaces, self.both.shape[1] - size
+    def _traced(self, single: bool) -> Array:
+        """Fill `both`. The compliance follows from each patch's trace inequality."""
+        patches, spaces, size = self.patches, self.spaces, self.size
+        owners = patches.faces.sides[0]
         lengths = patches.summed(self.weights.sum(axis=1))
         mean = patches.summed((self.weights * self.conductivities).sum(axis=1)) / lengths
         natural = self.widths / np.maximum(self.conductivities, 1e-3 * mean[owners, None])
         # A constant has no energy, so its mean stands in for that.
         scale = np.sqrt(mean * patches.measure) / (2 * patches.half.max(axis=1) * lengths)
-        largest = np.empty(len(patches))
-        for rows, sides in patches.stars(self.both[0].size):
-            shape = len(rows), self.both.shape[1], -1
-            values, fluxes = (
-                self.both[sides, :, kind].swapaxes(1, 2).reshape(shape) for kind in (0, 1)
-            )
-            energy, own = spaces.energy[rows], self.weights[sides]
-            if (is_exact := spaces.is_exact[rows]).any():  # by Green's formula
-                green = fluxes * (own * self.signs[sides]).reshape(len(rows), 1, -1) @ values.mT
-                green, exact = green.real[is_exact], rows[is_exact]
-                energy[is_exact] = (green + green.mT)[:, :size, :size] / 2
-                spaces.totals[exact] = (green - green.mT)[:, :size, size:]
+        largest, conormals = np.empty(len(patches)), self.sides.conormals
+
+        def fill(rows: Array, sides: Array) -> None:
+            found = traced(patches, patches.faces, conormals, spaces.functions[rows], sides)
+            own = self.weights[sides]
+            values, fluxes = (flat(found[:, :, kind]) for kind in (0, 1))
+            if spaces.is_exact[rows].any():
+                spaces.by_green(rows, fluxes * flat(own * self.signs[sides])[:, None] @ values.mT)
+            fields, values, fluxes = found.shape[1] - size, values[:, :size], fluxes[:, :size]
             by_field = own[..., None] * np.eye(fields).repeat(own.shape[2] // fields, axis=0)
-            level = scale[rows, None, None] * (
-                values[:, :size] @ by_field.reshape(len(rows), -1, fields)
-            )
-            gains, fluxes = (own * natural[sides]).reshape(len(rows), 1, -1), fluxes[:, :size]
-            largest[rows] = _largest(
-                fluxes * gains @ fluxes.conj().mT, energy + level @ level.conj().mT
-            )
+            levels = scale[rows, None, None] * (values @ by_field.reshape(len(rows), -1, fields))
+            energy = spaces.energy[rows]
+            white = _whitening(energy + levels @ levels.conj().mT)
+            bound = white @ _gram(fluxes, own * natural[sides]) @ white.conj().mT
+            largest[rows] = np.linalg.norm(np.linalg.matrix_power(bound, 4), axis=(1, 2)) ** 0.25
+            self.lifting.keep(sides, found[:, :size, 1], white)
+            if single:
+                turn = _whitening(energy + _gram(values, patches.degree * own / natural[sides]))
+                spaces.turn(rows, turn)
+                table = found.reshape(*found.shape[:2], -1)
+                found = np.hstack(
+                    [turn @ table[:, :size], table[:, size:]],
+                    dtype=self.both.dtype,
+                    casting="same_kind",
+                ).reshape(found.shape)
+            self.both[sides] = np.moveaxis(found, 3, 1)
+
+        patches.by_stars(fill, self.both[0].size)
         return natural / largest[owners, None]
 
 
-def _largest(bound: Array, energy: Array) -> Array:
-    """A close upper bound on the eigenvalues of `bound` against `energy`."""
-    diagonal = np.einsum("nii->ni", energy)
+def _gram(table: Array, weights: Array) -> Array:
+    """The products of the rows (n, k, s Q), with weights (n, s, Q)."""
+    table = table * np.sqrt(flat(weights))[:, None]
+    return table @ (table.conj() if np.iscomplexobj(table) else table).mT
+
+
+def _whitening(gram: Array) -> Array:
+    """Lower triangles, which leave a constant first. Quadrature may have spoilt the `gram`."""
+    diagonal = np.einsum("nii->ni", gram)
     diagonal += 1e-12 * diagonal.real.max(axis=1, keepdims=True)
     try:
-        whitening = np.linalg.inv(np.linalg.cholesky(energy))
+        return _inverted(np.linalg.cholesky(gram))
     except np.linalg.LinAlgError:
-        sizes, turn = np.linalg.eigh(energy)
+        sizes, turn = np.linalg.eigh(gram)
         sizes = np.maximum(abs(sizes), 1e-12 * sizes[:, -1:])
-        whitening = (turn.conj() / np.sqrt(sizes)[:, None]).mT
-    bound = whitening @ bound @ whitening.conj().mT
-    squared = bound @ bound
-    return np.linalg.norm(squared @ squared, axis=(1, 2)) ** 0.25
+        return _inverted(np.linalg.cholesky(turn * sizes[:, None] @ turn.conj().mT))
 
 
-def products(left: Array, right: Array) -> Array:
-    """left @ right, where a real `right` is not copied into a complex one."""
-    if np.iscomplexobj(right) or not np.iscomplexobj(left):
-        return left @ right
-    both = np.concatenate([left.real, left.imag], axis=-2) @ right
-    return both[..., : left.shape[-2], :] + 1j * both[..., left.shape[-2] :, :]
+def _inverted(lower: Array) -> Array:
+    """By halves, which is several times quicker than a general inverse."""
+    if (half := lower.shape[1] // 2) < 10:
+        return np.linalg.inv(lower.mT).mT
+    found = np.zeros_like(lower)
+    found[:, :half, :half] = first = _inverted(lower[:, :half, :half])
+    found[:, half:, half:] = last = _inverted(lower[:, half:, half:])
+    found[:, half:, :half] = -last @ lower[:, half:, :half] @ first
+    return found
 
 
-def flat(found: Array) -> Array:
-    """Traces with their values and fluxes in one row."""
-    return found.reshape(*found.shape[:-2], -1)
+def in_precision(dtype: np.dtype | type, single: bool) -> np.dtype:
+    """The real or complex type of that precision."""
+    is_complex = np.dtype(dtype).kind == "c"
+    return np.dtype(("fF" if single else "dD")[is_complex])

@@ -6,17 +6,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pdesolve.arrays import Array
+from pdesolve.arrays import Array, chunks
 from pdesolve.discretisation.norms import flux_signs
-from pdesolve.features.ridge import chunks
 from pdesolve.solver.energy.enrichment import Edge, Enrichment
 from pdesolve.solver.energy.operators import Loads
 from pdesolve.solver.energy.scalar import ScalarOperator
 from pdesolve.solver.energy.system import System
-from pdesolve.solver.energy.tables import Patches
+from pdesolve.solver.energy.traces import flat, products
 
 NOISE_PROBES = 5
 _MOST_LONE_PARTS = 4
+_GROUPS = 64
 
 
 class Attempt:
@@ -29,16 +29,19 @@ class Attempt:
     """
 
     def __init__(
-        self, operator: ScalarOperator, patches: Patches, edges: Sequence[Edge], unbounded: set[int]
+        self, system: System, operator: ScalarOperator, edges: Sequence[Edge], unbounded: set[int]
     ) -> None:
         """`unbounded` are the parts whose flux is infinite."""
-        self.operator, self.patches, system = operator, patches, System(operator, patches)
-        self.assembly, self.enrichment = system.assembly, Enrichment(edges, patches)
+        self.operator, self.patches = operator, system.patches
+        self.assembly, self.enrichment = system.assembly, Enrichment(edges, self.patches)
         loads = operator.loads(system)
-        self.solved = system.solve(self._enriched(system, loads) if edges else loads)
         self.noise, self.levels = self._probes(unbounded)
-        self.adjoints = system.adjoints(self.noise[..., None], self._fluxes())
-        self.duals = system.traces(self.adjoints)
+        probes = system.adjoint_loads(self.noise[..., None], self._fluxes())
+        self.solved = system.solve(self._enriched(system, loads) if edges else loads)
+        self.adjoints = system.adjoints(probes)
+        del system.factors  # What follows needs their room, and the estimate that of the traces.
+        self.duals, self.balance = system.traces(self.adjoints), self._balance()
+        del self.assembly.both, self.assembly.lifting
 
     def _enriched(self, system: System, loads: Loads) -> Loads:
         """With the singular functions' part of each solution taken as known."""
@@ -46,37 +49,31 @@ class Attempt:
         known = enrichment.traces(faces, assembly.sides)
         sources = [
             None
-            if each.lifting is None
+            if each.particular is None
             else -enrichment.sources(self.operator, each.rows, each.points)
             for each in system.batches
         ]
-        rows = np.unique(faces.sides[1][enrichment.is_on[faces.sides[0]]])
+        rows = np.flatnonzero(enrichment.is_near.any(axis=0))
         roots = np.sqrt(faces.weights[:, None] * assembly.penalty[:, None] ** np.array([[1], [-1]]))
 
         def residuals(data: Loads) -> Array:
             """In the energy norm, near the edges."""
             jumps = system.solve(data, 1).jumps[rows] * roots[rows, None]
-            return jumps.swapaxes(0, 1).reshape(jumps.shape[1], -1)
+            return flat(jumps).swapaxes(0, 1)
 
         def alone(run: slice) -> Loads:
             own = [None if each is None else each[:, run] for each in sources]
             return Loads(own, np.zeros((len(roots), known[:, run].shape[1], 1)), (), known[:, run])
 
-        runs = chunks(len(enrichment), known[:, 0].size, 1_000_000)
+        runs = chunks(len(enrichment), known[:, 0].size, 2_000_000)
         missed, left = np.vstack([residuals(alone(run)) for run in runs]), residuals(loads)
-        gram = missed.conj() @ missed.T
-        gram += np.diag(1e-6 * gram.diagonal() + (gram.diagonal() == 0))
-        enrichment.mix(weights := -np.linalg.solve(gram, missed.conj() @ left.T))
+        weights = enrichment.fit(missed, left, rows)
         sources = [
-            given if more is None else weights.T @ more + (0 if given is None else given)
-            for given, more in zip(loads.sources, sources)
+            given if more is None else weights[each.rows] @ more + (0 if given is None else given)
+            for each, given, more in zip(system.batches, loads.sources, sources)
         ]
-        return Loads(
-            sources,
-            loads.faces,
-            loads.points,
-            np.einsum("sjaq,jk->skaq", known, weights, optimize=True),
-        )
+        mixed = products(lambda run: weights[faces.sides[0][run]], flat(known))
+        return Loads(sources, loads.faces, loads.points, mixed.reshape(*mixed.shape[:2], 2, -1))
 
     def adjoint_polynomials(self, rows: Array) -> Array:
         """The Legendre coefficients (rows, probes, N) of the adjoint solutions on some patches."""
@@ -92,37 +89,44 @@ class Attempt:
         signs = np.zeros((parts.max() + 1, NOISE_PROBES + mixtures.shape[1]))
         signs[probed, NOISE_PROBES:] = mixtures
         noise = np.zeros((len(self.patches), signs.shape[1]))
-        noise[:, :NOISE_PROBES] = random.standard_normal((len(noise), NOISE_PROBES))
-        return noise / np.sqrt(self.patches.measure)[:, None], signs[parts]
+        measure, groups = self.patches.measure, np.arange(len(noise))
+        if self.patches.dim == 3:
+            groups = ((measure.cumsum() - measure / 2) * (_GROUPS / measure.sum())).astype(int)
+        noise[:, :NOISE_PROBES] = random.standard_normal((groups[-1] + 1, NOISE_PROBES))[groups]
+        return noise / np.sqrt(np.bincount(groups, measure))[groups, None], signs[parts]
 
     def _fluxes(self) -> Array:
         """What the traces are multiplied by in each probe's sum of the form's own fluxes."""
         assembly, outer, held = self.assembly, self.assembly.outer, self.assembly.sides.held
-        drawn = assembly.holding[outer] + held * assembly.drifts[outer] + assembly.sides.film[outer]
-        gains = np.stack([drawn, -1.0 * held], axis=1) * assembly.weights[outer, None]
-        duals = np.zeros((len(assembly.both), self.levels.shape[1], *gains.shape[1:]), gains.dtype)
-        duals[outer] = self.levels[..., None, None] * gains[:, None]
-        return duals
+        levels = self.levels[..., None] * np.ones(held.shape[1])
+        passing = held * assembly.drifts[outer] + assembly.sides.film[outer]
+        gains = [assembly.drawn(levels) + passing[:, None] * levels, -levels * held[:, None]]
+        return np.stack(gains, axis=2) * assembly.weights[outer, None, None]
 
-    def conserving(self) -> Array:
-        """The whole solutions, changed as little as gives their gradients the form's fluxes.
+    def whole(self) -> Array:
+        """The polynomials of the solutions, with their levels and their `balance`."""
+        solutions = self.solved.polynomials + self.balance
+        solutions[..., 0] += self.operator.levels.T
+        return solutions
+
+    def _balance(self) -> Array:
+        """The least change to the polynomials that gives their gradients the form's fluxes.
 
         Those balance exactly, and their error is of the second order; a gradient's is not.
         """
         assembly, faces, outer = self.assembly, self.patches.faces, self.assembly.outer
         size, owners, weights = assembly.size, faces.left[outer], assembly.weights[outer, :, None]
         jumps = self.solved.jumps[outer]
-        gaps = assembly.holding[outer, None] * jumps[:, :, 0] + jumps[:, :, 1]
+        gaps = assembly.drawn(jumps[:, :, 0]) + jumps[:, :, 1]
         pairs, rows = np.unique([owners, faces.part[outer]], axis=1, return_inverse=True)
         touching, first, slots = np.unique(pairs[0], return_index=True, return_inverse=True)
         places = slots[rows], (np.arange(len(slots)) - first[slots])[rows]
         shape = len(touching), places[1].max() + 1
         effects = np.zeros((*shape, size), gaps.dtype)
         wanted = np.zeros((*shape, gaps.shape[1]), gaps.dtype)
-        np.add.at(effects, places, (assembly.both[outer, :size, 1] @ weights)[..., 0])
+        np.add.at(effects, places, products(weights.mT, assembly.both[outer, :size, 1].mT)[:, 0])
         np.add.at(wanted, places, -(gaps @ weights)[..., 0])
         changes = np.linalg.pinv(effects, rtol=1e-8) @ wanted
-        solutions = self.solved.polynomials.copy()
-        solutions[touching] += changes.mT @ assembly.spaces.functions[touching, :size]
-        solutions[..., 0] += self.operator.levels.T
-        return solutions
+        balance = np.zeros_like(self.solved.polynomials)
+        balance[touching] = changes.mT @ assembly.spaces.functions[touching, :size]
+        return balance

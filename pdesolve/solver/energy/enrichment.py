@@ -16,8 +16,8 @@ from scipy.spatial import KDTree
 from pdesolve.arrays import Array
 from pdesolve.discretisation.setting import Setting
 from pdesolve.equations.interface import Coefficients
+from pdesolve.geometry.interface import Circle
 from pdesolve.solver.energy.operators import Operator, Sides
-from pdesolve.solver.energy.singular import points_on
 from pdesolve.solver.energy.tables import Faces, Patches
 from pdesolve.spaces.ridges import VALUE
 from pdesolve.spaces.singular.functions import Functions
@@ -27,16 +27,19 @@ _ORDER = 3
 """The highest Fourier order round an edge."""
 _NEAR = 0.6
 """A patch has the functions of an edge within this many times its width."""
-_MOST_EDGES = 12
+_WIDEST = 3.0
+"""In radii of an edge."""
+_MOST_EDGES = 40
+_ON_A_RIM = 96
 
 
 class Edge(NamedTuple):
-    """Harmonic functions for one region, and points (n, 3) within `spacing` of all the edge."""
+    """Harmonic functions for one region, and points (n, 3) along the edge."""
 
+    circle: Circle
     functions: Functions
     region: int
     points: Array
-    spacing: float
 
 
 def edges_of(setting: Setting) -> list[Edge]:
@@ -56,16 +59,35 @@ def edges_of(setting: Setting) -> list[Edge]:
         )
         rim = min((each for each in rims if each.share), key=lambda each: each.depth, default=None)
         if rim and rim.depth:
-            found.append(Edge(rim.leading(_ORDER), region, points_on(circle), circle.radius / 30))
+            found.append(Edge(circle, rim.leading(_ORDER), region, _points_on(circle)))
         if len(found) == _MOST_EDGES:
             break
     return found
 
 
+def _points_on(circle: Circle) -> Array:
+    """(n, 3), on those of its arcs that are edges."""
+    angles = 2 * np.pi * (np.arange(_ON_A_RIM) + 0.5) / _ON_A_RIM
+    starts, sweeps = circle.spans.T[..., None]
+    angles = angles[((angles - starts) % (2 * np.pi) < sweeps).any(axis=0)]
+    return circle.center + circle.radius * np.c_[np.cos(angles), np.sin(angles)] @ circle.axes[:2]
+
+
+def is_resolved(edge: Edge, patches: Patches) -> bool:
+    """Whether the patches along an edge are small enough for its functions to help."""
+    lower, upper = patches.lower[:, None], patches.upper[:, None]
+    holds = ((lower - 1e-9 <= edge.points[::8]) & (edge.points[::8] <= upper + 1e-9)).all(axis=2)
+    widths = np.median((patches.upper - patches.lower)[holds.any(axis=1)], axis=1)
+    return bool(widths.max(initial=0) < _WIDEST * edge.circle.radius)
+
+
 def _near(edge: Edge, patches: Patches) -> Array:
     """Which patches have an edge's functions."""
     extents = patches.upper - patches.lower
-    reach, have = _NEAR * extents.max(axis=1) + edge.spacing, np.zeros(len(patches), bool)
+    reach, have = (
+        _NEAR * extents.max(axis=1) + edge.circle.radius / 30,
+        np.zeros(len(patches), bool),
+    )
     gaps = KDTree(edge.points).query(patches.center)[0] - np.linalg.norm(extents, axis=1) / 2
     rows = np.flatnonzero((gaps < reach) & (patches.region == edge.region))
     gaps = np.maximum(
@@ -78,25 +100,51 @@ def _near(edge: Edge, patches: Patches) -> Array:
 class Enrichment:
     """The functions of some edges on the patches that `have` (edges, patches) them.
 
+    is_near: (edges, faces), which faces belong to those patches.
+    columns: those of each edge's functions. Edges that lie apart share theirs, and so their solves.
     weights: for each edge, its multiples (functions, k). With none, the functions stand alone.
     """
 
     def __init__(self, edges: Sequence[Edge], patches: Patches) -> None:
-        self.edges, self._patches = edges, patches
-        self.have = np.array([_near(each, patches) for each in edges], bool).reshape(
-            -1, len(patches)
-        )
+        self.edges, self._patches, faces = edges, patches, patches.faces
+        self.have = np.reshape([_near(each, patches) for each in edges], (-1, len(patches))) > 0
         self.is_on: Array = self.have.sum(axis=0) > 0
+        self.is_near = self.have[:, faces.left]
+        self.is_near[:, : faces.inner] |= self.have[:, faces.right]
+        self.columns: list[slice] = []
+        for edge, own in zip(edges, self.is_near):
+            start, count = 0, len(edge.functions)
+            rivals = [each for each, near in zip(self.columns, self.is_near) if (near & own).any()]
+            for rival in sorted(rivals, key=lambda each: each.start):
+                start = max(start, rival.stop) if start + count > rival.start else start
+            self.columns.append(slice(start, start + count))
         self.weights: Sequence[Array] | None = None
 
     def __len__(self) -> int:
         """The number of its columns."""
-        if self.weights:
-            return self.weights[0].shape[1]
-        return sum(len(edge.functions) for edge in self.edges)
+        return self.weights[0].shape[1] if self.weights else max(each.stop for each in self.columns)
 
-    def mix(self, weights: Array) -> None:
+    def fit(self, missed: Array, left: Array, rows: Array) -> Array:
+        """Choose the weights that leave the least residuals on some `rows` of the faces.
+
+        missed: (columns, rows, q), what each column leaves. left: the like of k problems.
+        Returns the multiples (patches, k, columns) on each patch.
+        """
+        edges = list(zip(self.columns, self.is_near[:, rows]))
+
+        def paired(columns: slice, others: Array, is_taken: Array) -> Array:
+            return np.tensordot(
+                missed[columns, is_taken].conj(), others[:, is_taken], ((1, 2), (1, 2))
+            )
+
+        gram = np.block([[paired(a, missed[b], i & j) for b, j in edges] for a, i in edges])
+        gram += np.diag(1e-6 * gram.diagonal() + (gram.diagonal() == 0))
+        weights = -np.linalg.solve(gram, np.vstack([paired(a, left, i) for a, i in edges]))
+        found = np.zeros((len(self.is_on), len(left), len(missed)), weights.dtype)
         self.weights = np.split(weights, np.cumsum([len(e.functions) for e in self.edges])[:-1])
+        for has, columns, own in zip(self.have, self.columns, self.weights):
+            found[has, :, columns] = own.T
+        return found
 
     def terms(self, row: int, column: int) -> list[tuple[Functions, Array]]:
         """As in a `Field`."""
@@ -149,9 +197,7 @@ class Enrichment:
         return found
 
     def _groups(self, have: Array) -> Iterator[tuple[Edge, Array, slice, Array | None]]:
-        start = 0
-        for index, edge in enumerate(self.edges):
-            own, start = slice(start, start + len(edge.functions)), start + len(edge.functions)
+        for index, (edge, own) in enumerate(zip(self.edges, self.columns)):
             if len(rows := np.flatnonzero(have[index])):
                 yield (
                     (edge, rows, slice(None), self.weights[index])

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdesolve.arrays import Array
+from pdesolve.arrays import Array, chunks, sums
 from pdesolve.discretisation.norms import flux_scales, value_scales
 from pdesolve.solver.energy.attempt import NOISE_PROBES, Attempt
 from pdesolve.solver.energy.polynomials import degrees, tabulate
@@ -19,9 +19,9 @@ from pdesolve.solver.energy.residuals import FaceResiduals, Indicators, add_inte
 from pdesolve.solver.energy.witnesses import Witnesses
 
 LOCAL_SAFETY = 2.5
-_ON_FACES = {2: 1.0, 3: 0.65}
-"""The share of it that the residuals on faces need."""
-PAIRING = {2: 0.3, 3: 0.25}
+_BALANCE = 1.3
+"""On the `balance` of an attempt, which no residual shows."""
+PAIRING = {2: 0.3, 3: 0.2}
 """The remote error over the product of two residuals' norms, with a margin."""
 _WAVES = 1.6
 """A few modes make up both u and the adjoints, so their residuals are more alike."""
@@ -48,11 +48,10 @@ class Estimate(NamedTuple):
 
 
 def estimate(attempt: Attempt, witnesses: Witnesses, sharpness: Array, tol: float) -> Estimate:
-    """`sharpness` multiplies the remote part: a sharp corner's energy lies between the points."""
+    """`sharpness` multiplies the remote part of each patch."""
     patches, assembly = attempt.patches, attempt.assembly
     found, faces, tails = Indicators.of(attempt), FaceResiduals(attempt), _tails(attempt)
     faces.add_to(found, tails.sum(axis=1))
-    found.local[:] *= _ON_FACES[patches.dim] ** 2
     if len(rows := np.flatnonzero(~attempt.operator.exact[patches.region])):
         add_interiors(found, attempt, rows)
         witnesses.add_interior(found, rows)
@@ -67,10 +66,11 @@ def estimate(attempt: Attempt, witnesses: Witnesses, sharpness: Array, tol: floa
     paired += missed * (2 * likely / (missed.sum(axis=0) + 1e-300))
     remote = np.sqrt((paired[..., :NOISE_PROBES] ** 2).mean(axis=2))
     flux = FLUX_SAFETY * paired[..., NOISE_PROBES:].max(axis=2, initial=0)
-    local = LOCAL_SAFETY * np.sqrt(found.local)
 
-    samples, roots = _samples(attempt)
-    values, rounding = np.split(samples, 2, axis=1)
+    owners, samples, roots = _samples(attempt)
+    values, rounding, balance = np.split(samples, 3, axis=1)
+    balance = sums(owners, abs(balance) ** 2, len(patches))
+    local = np.sqrt(LOCAL_SAFETY**2 * found.local + _BALANCE**2 * balance)
     values = values + roots[:, None] * attempt.operator.levels.T
     norms = value_scales(values, roots, attempt.operator.given, tol) + 1e-300
     whole = np.linalg.norm(values, axis=0)
@@ -101,17 +101,20 @@ def _tails(attempt: Attempt) -> Array:
     return top * (orders.sum(axis=0) >= degree - 1) @ (orders.T / degree) ** 4
 
 
-def _samples(attempt: Attempt) -> tuple[Array, Array]:
-    """Values (m, 2 k) of solutions and their rounding, times the roots (m,) of rough weights."""
+def _samples(attempt: Attempt) -> tuple[Array, Array, Array]:
+    """Patches (m,), values (m, 3 k) of solutions, their rounding and their balance, and the roots
+    (m,) of rough weights, by which the values are multiplied.
+    """
     patches, enrichment, functions = (
         attempt.patches,
         attempt.enrichment,
-        np.hstack(attempt.solved[:2]),
+        np.hstack([*attempt.solved[:2], attempt.balance]),
     )
-    is_box = patches.full & ~enrichment.have.any(axis=0)
+    is_box = patches.full & ~enrichment.is_on
     boxes, roots = functions[is_box], np.sqrt(patches.measure[is_box])
     means, swings = boxes[..., 0], np.linalg.norm(boxes[..., 1:], axis=2)
     values, found = [means * roots[:, None], swings * roots[:, None]], [roots, 0 * roots]
+    homes = [np.flatnonzero(is_box)] * 2
     # A small cut cell is about as large inside as on its outline.
     is_large = ~is_box & (patches.measure > 0.02 * patches.measure.sum())
     (owners, rows), faces = patches.faces.sides, patches.faces
@@ -119,7 +122,8 @@ def _samples(attempt: Attempt) -> tuple[Array, Array]:
     owners, rows = owners[is_small], rows[is_small]
     points, weights = faces.points[:, rows, 1::3], faces.weights[rows, 1::3] + 1e-100
     weights *= (patches.measure[owners] / np.bincount(owners, weights.sum(axis=1))[owners])[:, None]
-    batches = [(owners, points, weights)]
+    runs = chunks(len(owners), functions.shape[2] * weights.shape[1], 200_000)
+    batches = [(owners[run], points[:, run], weights[run]) for run in runs]
     for row in np.flatnonzero(is_large).tolist():
         points, weights, _ = patches.cells[row].rule(4)
         batches.append((np.array([row]), points[:, None], weights[None]))
@@ -131,4 +135,5 @@ def _samples(attempt: Attempt) -> tuple[Array, Array]:
         sampled *= np.sqrt(weights)[:, None]
         values.append(sampled.mT.reshape(-1, functions.shape[1]))
         found.append(np.sqrt(weights).ravel())
-    return np.concatenate(values), np.concatenate(found)
+        homes.append(owners.repeat(weights.shape[1]))
+    return np.concatenate(homes), np.concatenate(values), np.concatenate(found)

@@ -12,10 +12,9 @@ from pdesolve.deadline import check_time
 from pdesolve.discretisation.layers import split_off_layer
 from pdesolve.discretisation.layout import Branch, leaves
 from pdesolve.discretisation.setting import Setting
-from pdesolve.geometry.interface import Circle
 from pdesolve.solver.energy.polynomials import tensor_rule
 from pdesolve.solver.energy.scalar import ScalarOperator
-from pdesolve.solver.energy.singular import CORNER, HOLE, places_of
+from pdesolve.solver.energy.singular import places_of
 from pdesolve.solver.energy.tables import Patches, boxes
 
 SMALLEST = 1e-10
@@ -37,12 +36,6 @@ class Nearest(NamedTuple):
     points: Array
     distances: Array
 
-    @property
-    def sharpness(self) -> Array:
-        """By how much the residuals of each patch understate the energy of a corner that it has."""
-        ratios = 0.5 / np.where(self.exponents > 0, self.exponents.clip(1e-3, 0.5), 0.5)
-        return ratios**2 * np.minimum(ratios, 2)
-
 
 class Grader:
     """The branches of a solve, and the points or edges at which u behaves like r^`exponents`.
@@ -63,8 +56,8 @@ class Grader:
         ).swapaxes(0, 1)
         self._is_across = self._halves <= 1e-9 * self._halves.max(axis=1, keepdims=True, initial=0)
         table = np.reshape([each[2:] for each in places], (-1, 4))
-        self.exponents, self._strengths, reaches, self.kinds = table.T
-        is_corner = self.kinds == CORNER
+        self.exponents, self._strengths, reaches, is_hole = table.T
+        self._is_corner = is_corner = is_hole == 0
         self._scales = np.clip(4 * reaches, 0.05, 2)
         # The energy of a corner's unresolved part pollutes all; near a jump it is the area.
         powers = np.where(self.exponents > 0, 2 * self.exponents, 1.0)
@@ -86,18 +79,7 @@ class Grader:
         while pending:
             children = split_off_layer(self.setting, pending.pop(), self.tol)
             pending += children if len(children) > 1 else []
-        for circle, _ in self.setting.singularities.rims.sharp:
-            self._cut_through(circle)
         self.settle(list(leaves(self.roots)))
-
-    def _cut_through(self, circle: Circle) -> None:
-        """Along its plane, so that the edge runs between patches."""
-        axis = int(abs(circle.axes[2]).argmax())
-        reach = circle.radius * np.sqrt(1 - circle.axes[2] ** 2)
-        for branch in list(leaves(self.roots)) if reach[axis] < 1e-7 else ():
-            gaps = np.maximum(branch.cell.lower - circle.center, circle.center - branch.cell.upper)
-            if (gaps < reach).all():
-                branch.split(axis, circle.center[axis])
 
     def settle(self, branches: Sequence[Branch]) -> None:
         """Split leaves until each is small enough for the points near it and for its data."""
@@ -223,7 +205,7 @@ class Grader:
             lower, upper = patches.lower[run, None], patches.upper[run, None]
             gaps = np.maximum(lower - self.points[nearby], self.points[nearby] - upper)
             gaps = np.maximum(gaps - self._halves[nearby], 0)
-            touches = (gaps < 0.05 * (upper - lower)).all(axis=2) & (self.kinds[nearby] != HOLE)
+            touches = (gaps < 0.05 * (upper - lower)).all(axis=2) & self._is_corner[nearby]
             exponents = np.where(touches, self.exponents[nearby], np.inf)
             distances = np.linalg.norm(gaps * self.metric, axis=2)
             distances[:, self.exponents[nearby] > 2.5] = np.inf
@@ -236,10 +218,6 @@ class Grader:
         """Grade down to `width` at a point."""
         self.innermost[point] = max(min(self.innermost[point], width), SMALLEST)
         self._is_forced[point] = True
-
-    def place(self, point: int) -> Array:
-        """Its coordinates, with NaN along an edge."""
-        return np.where(self._is_across[point], self.points[point], np.nan)
 
 
 def _metric(setting: Setting) -> Array:

@@ -6,7 +6,6 @@ import numpy as np
 
 from pdesolve.discretisation.setting import Setting
 from pdesolve.equations.interface import Local
-from pdesolve.geometry.interface import Corner, Partition
 from pdesolve.solver.energy.scalar import ScalarOperator
 from pdesolve.solver.energy.tables import Unsuited
 
@@ -31,18 +30,6 @@ def _limitation(setting: Setting, operator: ScalarOperator) -> str | None:
     if setting.conductivities.max() > _MOST_CONTRAST * setting.conductivities.min():
         return f"conductivities that differ by more than {_MOST_CONTRAST:.0e}"
     return _in_equation(setting, operator)
-
-
-def is_along_an_axis(edge: Corner) -> bool:
-    return bool(abs(edge.axes[2]).max() > 1 - 1e-14)
-
-
-def is_made_of_boxes(partition: Partition) -> bool:
-    faces = [face for cell in partition.cells for face in cell.boundary]
-    faces += [face for _, _, face in partition.interfaces(partition.cells)]
-    is_aligned = all(map(is_along_an_axis, partition.corners))
-    is_flat = all((face.upper - face.lower).min() < 1e-14 for face in faces)
-    return is_aligned and is_flat and not partition.circles
 
 
 def _in_equation(setting: Setting, operator: ScalarOperator) -> str | None:

@@ -15,14 +15,16 @@ from pdesolve.memory import OverBudget
 from pdesolve.results.piece import Piece
 from pdesolve.results.report import Report
 from pdesolve.solver.energy.attempt import Attempt
-from pdesolve.solver.energy.enrichment import Enrichment, edges_of
+from pdesolve.solver.energy.enrichment import Enrichment, edges_of, is_resolved
 from pdesolve.solver.energy.estimate import Estimate, estimate
-from pdesolve.solver.energy.grading import Grader, Nearest
+from pdesolve.solver.energy.forecast import SolidRefiner
+from pdesolve.solver.energy.grading import Grader
 from pdesolve.solver.energy.limits import check_suited
 from pdesolve.solver.energy.piece import Polynomial, PolynomialPiece
 from pdesolve.solver.energy.polynomials import trefftz_size
-from pdesolve.solver.energy.refinement import refine
+from pdesolve.solver.energy.refinement import PlanarRefiner
 from pdesolve.solver.energy.scalar import ScalarOperator
+from pdesolve.solver.energy.system import Rough, System
 from pdesolve.solver.energy.tables import Patches, boxes
 from pdesolve.solver.energy.witnesses import Witnesses
 from pdesolve.solver.loop import Trial
@@ -34,41 +36,37 @@ class Energy:
     is_prescribed = False
 
     def __init__(self, setting: Setting, tol: float, budget: float, layout: Layout | None = None):
-        self._operator = ScalarOperator(setting.statements)
-        check_suited(setting, self._operator)
+        self._operator = operator = ScalarOperator(setting.statements)
+        check_suited(setting, operator)
         self.tol, self.budget, self._setting = tol, budget, setting
         self._degree = max(3, *layout.degrees) if layout else _degree(setting, tol)
-        self._grader = Grader(setting, self._operator, self._degree, tol)
-        self._edges, self._is_laid_out = edges_of(setting), layout is not None
-        self._last: tuple[Patches, Nearest, Estimate] | None = None
+        grader, self._edges = Grader(setting, operator, self._degree, tol), edges_of(setting)
         if layout is not None:
-            self._grader.roots = replay(layout, setting.partition.cells)
-        self.roots = self._grader.roots
+            grader.roots = replay(layout, setting.partition.cells)
+        self.roots, self._is_laid_out = grader.roots, layout is not None
+        self._refiner = PlanarRefiner(grader) if setting.dim == 2 else SolidRefiner(grader)
+        self._may_be_rough = setting.dim == 3 and tol >= 1e-5
+        self._last: tuple[Patches, Estimate] | None = None
 
     def trial(self) -> Trial:
         setting, degree = self._setting, self._degree
         if not self._is_laid_out:
             self._reserve(_grid_cells(setting))
-            self._grader.lay_out()
+            self._refiner.lay_out()
             self._is_laid_out = True
         branches = list(leaves(self.roots))
         for branch in branches:
             branch.degree = degree
-        memory = self._reserve(len(branches))
+        self._reserve(len(branches))
         check_time()
-        patches = Patches(
-            setting.partition,
-            [branch.cell for branch in branches],
-            degree,
-            self._last and self._last[0],
-        )
-        unbounded = set(setting.infinite_parts(self.tol))
-        attempt = Attempt(self._operator, patches, self._edges, unbounded)
-        nearest = self._grader.nearest(patches)
+        cells, earlier = [branch.cell for branch in branches], self._last and self._last[0]
+        patches = Patches(setting.partition, cells, degree, earlier)
+        attempt = self._attempt(patches)
         witnesses = Witnesses(attempt, setting, self.roots)
-        found = estimate(attempt, witnesses, nearest.sharpness, self.tol)
-        self._last, unknowns = (patches, nearest, found), len(patches) * patches.size
-        plans = tuple(root.plan() for root in self.roots)
+        sharpness = self._refiner.sharpness(patches, attempt.enrichment.is_on)
+        found = estimate(attempt, witnesses, sharpness, self.tol)
+        self._last, unknowns = (patches, found), len(patches) * patches.size
+        plans, memory = tuple(root.plan() for root in self.roots), self._reserve(len(patches))
         return Trial(
             found.errors,
             found.residuals.tolist(),
@@ -78,24 +76,47 @@ class Energy:
             Report(
                 len(patches), (degree, degree), unknowns, 0, unknowns, memory, 0.0, form="energy"
             ),
-            partial(self._pieces, patches, attempt.conserving(), attempt.enrichment),
+            partial(self._pieces, patches, attempt.whole(), attempt.enrichment),
         )
+
+    def refine(self) -> bool:
+        assert self._last is not None
+        return self._refiner.refine(*self._last)
+
+    def _attempt(self, patches: Patches) -> Attempt:
+        """Once single precision has failed, it is not tried again."""
+        operator, unbounded = self._operator, set(self._setting.infinite_parts(self.tol))
+        edges = [edge for edge in self._edges if is_resolved(edge, patches)]
+        if rough := self._rough(len(patches)):
+            try:
+                return Attempt(System(operator, patches, rough), operator, edges, unbounded)
+            except np.linalg.LinAlgError:
+                self._may_be_rough = False
+            self._reserve(len(patches))
+        return Attempt(System(operator, patches), operator, edges, unbounded)
+
+    def _rough(self, patches: float) -> Rough | None:
+        if not self._may_be_rough or patches < 30:
+            return None
+        # Singular functions need many solves, and accurate ones.
+        is_large = patches * trefftz_size(3, self._degree) > (120_000 if self._edges else 20_000)
+        return Rough(0.25 * self.tol, is_large and self._operator.is_positive)
 
     def _reserve(self, patches: float) -> float:
         """A bound on the bytes of a round: the tables on each patch's sides, and the factors."""
         degree, problems, dim = self._degree, len(self._setting.statements), self._setting.dim
         size, length = trefftz_size(dim, degree) + 1, math.comb(degree + dim, dim)
-        points = (degree + 2) ** (dim - 1)
-        tables = 3 * dim * ((size + problems) * (2 * points + 4 * size) + 25 * points * problems)
+        points, rough = (degree + 2) ** (dim - 1), self._rough(patches)
+        columns = problems + max((len(edge.functions) for edge in self._edges), default=0)
+        tables = 3 * dim * ((size + problems) * (2 * points + 4 * size) + 25 * points * columns)
         factors = 5 * size**2 * (math.log2(patches + 1) if dim == 2 else 2.5 * patches ** (1 / 3))
-        entries = patches * (tables + factors + 3 * length * (size + problems)) + 4e4 * length
+        held = (
+            (tables + factors * (0.05 if rough.iterates else 1)) / 2 if rough else tables + factors
+        )
+        entries = patches * (held + 3 * length * (size + problems)) + 4e4 * length
         if (memory := entries * (16 if self._setting.is_complex else 8)) > self.budget:
             raise OverBudget(memory)
         return memory
-
-    def refine(self) -> bool:
-        assert self._last is not None
-        return refine(self._grader, *self._last)
 
     def _pieces(
         self, patches: Patches, solutions: Array, enrichment: Enrichment, index: int
@@ -115,10 +136,16 @@ class Energy:
 
 
 def _degree(setting: Setting, tol: float) -> int:
-    """Layers want a higher one. The cells of a fine grid are patches already, and want a lower."""
+    """It is lower where patches are many anyway, as on a fine grid, or need interior points."""
     digits = -math.log10(tol)
     if setting.dim == 3:
-        return int(np.clip(round(1.2 * digits + 0.5 - (_grid_cells(setting) > 100)), 3, 8))
+        is_plain = all(
+            setting.medium(cell).uniform and not setting.medium(cell).wave
+            for cell in setting.partition.cells
+        )
+        is_crowded = setting.is_boxy and len(setting.singularities.wedges) > 40
+        more = -1 if _grid_cells(setting) > 100 else 0 if is_crowded else 1 + is_plain
+        return int(np.clip(round(1.2 * digits + 0.5 + more), 3, 8))
     if _grid_cells(setting) > 200:
         return int(np.clip(round(digits), 4, 10))
     return int(np.clip(round(3.5 + 1.15 * digits), 5, 13))

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdesolve.arrays import Array
-from pdesolve.features.ridge import chunks
+from pdesolve.arrays import Array, chunks
 from pdesolve.geometry.interface import Cell, Frame
 from pdesolve.results.piece import PatchPiece, Piece, derivative_operator
 from pdesolve.solver.energy.polynomials import degrees, profiles, tensor_rule, tensor_tables

@@ -1,4 +1,4 @@
-"""Where the patches of the energy form are split after a solve, and by how much."""
+"""Where the planar patches of the energy form are split after a solve, and by how much."""
 
 from __future__ import annotations
 
@@ -12,57 +12,60 @@ from pdesolve.arrays import Array
 from pdesolve.discretisation.layout import Branch, leaves
 from pdesolve.solver.energy.estimate import Estimate
 from pdesolve.solver.energy.grading import SMALLEST, Grader, Nearest
-from pdesolve.solver.energy.singular import RIM
+from pdesolve.solver.energy.singular import sharpness
 from pdesolve.solver.energy.tables import Patches
 
 # These were set on the everyday benchmark, for the fewest patches over all rounds.
-_GOAL = {2: 0.7, 3: 0.8}
+_GOAL = 0.7
 """The share of the tolerance at which a refinement aims."""
-_SPARE = {2: 0.1, 3: 0.03}
+_SPARE = 0.1
 """The share of patches that is split anyway: a few more cost less than a further round."""
-_WAITING = {2: 0.003, 3: 0.02}
+_WAITING = 0.003
 """Below this share of the worst error a patch waits, as a bad one spoils the residuals of others.
 That reaches three times as far in a flow."""
 _ORDER = 0.75
 """About the power of its width, over its degree, with which the error of a patch falls."""
 _NEAR = 0.67
 """Within this many widths of a singular point, a patch is cut towards it."""
-_ROUGH = {2: 0.02, 3: 0.1}
+_ROUGH = 0.02
 """A patch is cut along each axis on which u has this share of its greatest roughness."""
 
 
-def refine(grader: Grader, patches: Patches, nearest: Nearest, estimate: Estimate) -> bool:
-    """False if nothing can be split."""
+class PlanarRefiner:
+    """`refine` follows `sharpness`, on the same patches."""
+
+    def __init__(self, grader: Grader) -> None:
+        self._grader, self.lay_out = grader, grader.lay_out
+
+    def sharpness(self, patches: Patches, is_enriched: Array) -> Array:
+        self._nearest = self._grader.nearest(patches)
+        return sharpness(self._nearest.exponents)
+
+    def refine(self, patches: Patches, estimate: Estimate) -> bool:
+        """False if nothing can be split."""
+        return _refine(self._grader, patches, self._nearest, estimate)
+
+
+def _refine(grader: Grader, patches: Patches, nearest: Nearest, estimate: Estimate) -> bool:
     branches, (local, remote) = list(leaves(grader.roots)), _excesses(grader, estimate)
     excess, extents = np.maximum(local, remote), (patches.upper - patches.lower) * grader.metric
-    waiting = _WAITING[patches.dim] * (3 if grader.operator.has_drift else 1)
+    waiting = _WAITING * (3 if grader.operator.has_drift else 1)
     is_marked = (excess > max(1, waiting * excess.max())) & (extents.max(axis=1) > SMALLEST)
     roughness = _roughness(patches, estimate.tails, extents)
     changed, is_deepened = [], False
     for row in np.flatnonzero(is_marked).tolist():
         exponent, point, distance = (each[row].item() for each in nearest)
         tails, widest = roughness[row], extents[row].max()
-        axes = np.flatnonzero(tails >= _ROUGH[patches.dim] * tails.max()).tolist()
-        if patches.dim == 3:  # Each further axis doubles the patches.
-            axes = sorted(axes, key=lambda axis: -tails[axis])[: 1 + int(math.log(excess[row], 3))]
+        axes = np.flatnonzero(tails >= _ROUGH * tails.max()).tolist()
         order, parts = _ORDER * patches.degree, [branches[row]]
-        if patches.dim == 3 and (ends := _cut_ends(parts[0], extents[row], estimate.ends[row])):
-            changed += ends
-            continue
-        if (
-            exponent < 1.5
-            and patches.dim == 2
-            and (len(axes) > 1 or extents[row, axes[0]] == widest)
-        ):
+        if exponent < 1.5 and (len(axes) > 1 or extents[row, axes[0]] == widest):
             grader.deepen(point, widest * max(_shrinking(exponent, local[row], remote[row]), 1e-4))
             is_deepened = True
             continue
         split: Callable[[Branch, int], list[Branch]] = _halved
-        if exponent < 1.5 and patches.dim == 3 and grader.kinds[point] != RIM:
-            split = partial(_graded, grader, point, 0.18 * widest)
-        elif exponent > 2.5 and distance < _NEAR * extents[row, axes].max():
+        if exponent > 2.5 and distance < _NEAR * extents[row, axes].max():
             split, order = partial(_graded, grader, point, distance), 2 * order
-        for axis in axes * (1 + (patches.dim == 2 and excess[row] > 2**order)):
+        for axis in axes * (1 + (excess[row] > 2**order)):
             parts = [child for part in parts for child in split(part, axis)]
         changed += parts
     grader.settle(list(leaves(grader.roots)) if is_deepened else changed)
@@ -71,22 +74,18 @@ def refine(grader: Grader, patches: Patches, nearest: Nearest, estimate: Estimat
 
 def _roughness(patches: Patches, tails: Array, extents: Array) -> Array:
     """Along the axes of the cuts. A sliver's own axes may be turned against those."""
-    if patches.dim == 2:
-        is_aligned = patches.full | (patches.measure > 2.4 * patches.half.prod(axis=1))
-        return np.where(is_aligned[:, None], tails, extents**8)
-    shares = (patches.stretch * (patches.upper - patches.lower)[:, None]) ** 2
-    return np.einsum("na,nab->nb", tails, (shares / shares.max(axis=2, keepdims=True)) ** 2)
+    is_aligned = patches.full | (patches.measure > 2.4 * patches.half.prod(axis=1))
+    return np.where(is_aligned[:, None], tails, extents**8)
 
 
 def _excesses(grader: Grader, estimate: Estimate) -> tuple[Array, Array]:
     """By how much the local and the remote error of each patch should fall."""
-    dim = grader.setting.dim
-    goal = _GOAL[dim] * grader.tol
+    goal = _GOAL * grader.tol
     local = estimate.local / _level(estimate.local**2, (0.6 * goal) ** 2) ** 0.5
     remote = estimate.remote / _level(estimate.remote, 0.5 * goal)
     if estimate.local.max() > 0.1:  # The adjoints are then too poor to lead anywhere.
         remote = 0 * remote
-    boost = np.clip(1 / (np.quantile(np.maximum(local, remote), 1 - _SPARE[dim]) + 1e-300), 1, 10)
+    boost = np.clip(1 / (np.quantile(np.maximum(local, remote), 1 - _SPARE) + 1e-300), 1, 10)
     return boost * local, boost * remote
 
 
@@ -101,25 +100,12 @@ def _shrinking(exponent: float, local: float, remote: float) -> float:
     return min(0.7 * min(factors), 0.45)
 
 
-def _cut_ends(branch: Branch, extents: Array, ends: Array) -> list[Branch]:
-    """Cut off the ends of a long patch, if the error is there. Its polynomial cannot show that."""
-    is_taken = (ends > 0.3) & ((extents > 4 * extents.min()) & (ends.sum(axis=1) > 0.8))[:, None]
-    if not is_taken.any():
-        return []
-    parts, box = [branch], (branch.cell.lower, branch.cell.upper)
-    for axis, end in np.argwhere(is_taken).tolist():
-        share = min(math.sqrt(extents.min() / extents[axis]), 0.35)
-        place = box[end][axis] + share * (box[1 - end] - box[end])[axis]
-        parts = [child for part in parts for child in part.split(axis, place)]
-    return parts
-
-
 def _graded(grader: Grader, point: int, least: float, branch: Branch, axis: int) -> list[Branch]:
     """Into parts that are equally wide for their distances from a point, of at `least` so much."""
-    low, high, place = branch.cell.lower, branch.cell.upper, grader.place(point)
-    gaps = np.fmax(np.maximum(low - place, place - high), 0) * grader.metric
+    low, high, place = branch.cell.lower, branch.cell.upper, grader.points[point]
+    gaps = np.maximum(low - place, place - high).clip(0) * grader.metric
     near = max(least, math.hypot(*gaps)) / ((high - low) * grader.metric)[axis]
-    if near > _NEAR and len(low) == 2:
+    if near > _NEAR:
         return [branch]
     side = ((place - low) / (high - low))[axis]
     share = max(math.sqrt(near * (near + 1)) - near, 0.1)

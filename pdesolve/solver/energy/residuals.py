@@ -8,11 +8,20 @@ from functools import partial
 import numpy as np
 
 from pdesolve.arrays import Array
-from pdesolve.solver.energy.assembly import Assembly, flat, residuals
+from pdesolve.solver.energy.assembly import Assembly
 from pdesolve.solver.energy.attempt import Attempt
 from pdesolve.solver.energy.polynomials import derivatives, tensor_modes
 from pdesolve.solver.energy.scales import Scales
 from pdesolve.solver.energy.tables import Interior, Patches
+from pdesolve.solver.energy.traces import flat, residuals
+
+_ON_FACES = {2: 1.0, 3: 0.56}
+"""The share of the local margin that the residuals on faces need."""
+_BUNDLE = 10.0
+"""From the end of a needle, an error reaches as far as in a patch so many times wider than it."""
+_LOCKING = 3.0
+"""On the energy of the jumps of u round the cut cells of a solid. Edges run through those, and the
+jumps of u and of an adjoint are then alike."""
 
 
 @dataclass
@@ -93,14 +102,21 @@ class FaceResiduals:
             softening *= _spreading(assembly)
         gains, scales = partial(self._gains, softening), Scales(patches)
         (local, *ours), rows = scales.squares(self._jumps), patches.faces.sides[1]
-        theirs, stiff = scales.squares(self._duals)[1:], flat(gains(1))[..., None]
+        theirs, stiff = scales.squares(self._duals)[1:], gains(1)
+        if patches.dim == 3:
+            is_cut = ~patches.full[owners]
+            stiff[np.flatnonzero(is_cut[left] | is_cut[right]), 0] *= _LOCKING
+        stiff = flat(stiff)[..., None]
         for total, sizes in zip([*found.energy, *found.dual], [*ours, *theirs]):
             total += patches.summed(shares * (flat(sizes) @ stiff)[rows, :, 0])
         peclet = (abs(assembly.drifts) * assembly.compliance).mean(axis=1)
         depths *= np.minimum(1 + 8 * peclet, 8 * patches.degree)
-        local = (local * gains(0)[:, None]).sum(axis=2)[rows] * (shares * depths[:, None])[
-            ..., None
-        ]
+        local = (local * gains(0)[:, None])[rows]
+        if patches.dim == 3:
+            reach = np.minimum(_bundled(assembly) * along, 1)
+            local *= (reach[:, None] ** [1, 3])[:, None, :, None]
+        local = local.sum(axis=2) * (shares * depths[:, None])[..., None]
+        local *= _ON_FACES[patches.dim] ** 2
         found.local += patches.summed(local.sum(axis=2))
         if patches.dim == 3:
             found.ends += _at_ends(
@@ -126,6 +142,13 @@ class FaceResiduals:
         stiffness[outer] += abs(assembly.sides.film[outer]) * (1 - 1 / softening[outer])
         on_flux = faces.weights * stiffness ** (power - 2)
         return np.stack([on_value, on_flux], axis=1)
+
+
+def _bundled(assembly: Assembly) -> Array:
+    """(sides,): that reach, as a share of the usual one. It goes by the wider of two patches."""
+    patches, faces = assembly.patches, assembly.patches.faces
+    across = np.median(patches.half, axis=1)[faces.sides[0]]
+    return _BUNDLE * np.maximum(across, across[faces.twins]) / assembly.widths.mean(axis=1)
 
 
 def _spreading(assembly: Assembly) -> Array:

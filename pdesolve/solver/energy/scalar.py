@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -25,7 +26,8 @@ class ScalarOperator:
     given: each problem's `given_levels`. Where they lie close together, its entry of `levels` is
         one of them, and the data here are those of u less that constant.
     kind: the dtype of the solutions.
-    sign: what makes the conductivity positive, as div(-k * grad(u)) needs.
+    is_positive: whether the form is real, symmetric and positive.
+    gain: what makes the conductivity about one, and positive, as div(-k * grad(u)) needs.
     """
 
     fields = 1
@@ -37,13 +39,16 @@ class ScalarOperator:
         self.dtype: Any = self.kind if any(form.may_be_complex for form in self.forms) else float
         cell = self.statement.partition.cells[0]
         matrix, _ = self.forms[cell.region].transport(cell.rule(1).points)
-        self.sign = np.sign(matrix[0, 0, 0].real)
+        self.gain = math.copysign(2.0 ** -math.frexp(matrix[0, 0, 0].real)[1], matrix[0, 0, 0].real)
         self.given = np.array([given_levels(each) for each in statements])
         levels = first_levels(self.given)
         self.levels = (levels if self.kind is complex else levels.real)[:, None]
         self.has_drift = any(form.has_advection for form in self.forms)
         self.is_anisotropic = not all(form.is_isotropic for form in self.forms)
         self.has_waves = self._has_waves()
+        self.is_positive = self.kind is float and not (
+            self.has_waves or self.has_drift or self.statement.sheets
+        )
         self.exact = np.array(
             [
                 form.is_plain and all(each.equations[region].constant_data for each in statements)
@@ -56,7 +61,7 @@ class ScalarOperator:
             cell for cell in self.statement.partition.cells if not self.forms[cell.region].is_plain
         ]
         reactions = (self.forms[c.region].lower_terms(c.rule(4).points)[0] for c in cells)
-        return any((self.sign * each.real < -1e-12 * abs(each)).any() for each in reactions)
+        return any((self.gain * each.real < -1e-12 * abs(each)).any() for each in reactions)
 
     def volume(self, patches: Patches, rows: Array, points: Array) -> Volume:
         dim, shape = len(points), points.shape[1:]
@@ -73,10 +78,10 @@ class ScalarOperator:
         turned = np.array([patches.mapped(rows, each) for each in turned.swapaxes(0, 1)])
         second = [-(1 + (a != b)) * turned[a, b] for a, b in derivatives(dim)[dim + 1 :]]
         ours, *adjoint = (
-            self.sign * np.array([[[zeroth[k], *patches.mapped(rows, slopes[k]), *second]]])
+            self.gain * np.array([[[zeroth[k], *patches.mapped(rows, slopes[k]), *second]]])
             for k in range(1 + self.has_drift)
         )
-        return Volume(ours, adjoint[0] if adjoint else ours, self.sign * turned[None, None])
+        return Volume(ours, adjoint[0] if adjoint else ours, self.gain * turned[None, None])
 
     def on_sides(self, patches: Patches, faces: Faces) -> Sides:
         owners, rows = faces.sides
@@ -87,8 +92,9 @@ class ScalarOperator:
             points = faces.points[:, rows[chosen]].reshape(patches.dim, -1)
             signs = np.where(chosen < len(faces.left), 1, -1).repeat(normals.shape[2])
             matrix, advection = form.transport(points, signs * own)
-            _fill(conormals, chosen, self.sign * (own[:, None] * matrix.real).sum(axis=0))
-            _fill(drifts, chosen, self.sign * (own * advection.real).sum(axis=0))
+            _fill(conormals, chosen, self.gain * (own[:, None] * matrix.real).sum(axis=0))
+            if advection.any():
+                _fill(drifts, chosen, self.gain * (own * advection.real).sum(axis=0))
         held, film = np.zeros(faces.weights.shape, bool), np.zeros(faces.weights.shape, self.kind)
         for _, chosen, _, zeroth, scale in self._conditions(patches, faces, conormals):
             if zeroth is None:
@@ -115,7 +121,7 @@ class ScalarOperator:
             flat = points[:, chosen].reshape(patches.dim, -1)
             reaction, factor = self.forms[region].lower_terms(flat)
             given = np.array([each.equations[region].data(flat) for each in self.statements])
-            _fill(sources, chosen, self.sign * (given / factor - self.levels * reaction))
+            _fill(sources, chosen, self.gain * (given / factor - self.levels * reaction))
         return sources.swapaxes(0, 1)
 
     def face_data(self, patches: Patches, faces: Faces, sides: Sides) -> Array:
@@ -162,7 +168,7 @@ class ScalarOperator:
         """Inner faces, with a and g in: the jump of the flux + a u = g."""
         if not statement.sheets:
             return
-        regions, scale = len(self.forms), self.sign * statement.partition.frame.scale
+        regions, scale = len(self.forms), statement.partition.frame.scale / self.gain
         pairs = patches.region[faces.left[: faces.inner]] * regions + patches.region[faces.right]
         for key, chosen in _groups(pairs):
             points, normals = (
@@ -186,7 +192,7 @@ class ScalarOperator:
                 )
                 forms = [self.forms[region] for region in patches.region[rows].tolist()]
                 factor = shares @ [form.lower_terms(point[:, None])[1][0] for form in forms]
-                yield rows, point, np.outer(self.sign * strength / factor * shares, own)[..., None]
+                yield rows, point, np.outer(self.gain * strength / factor * shares, own)[..., None]
 
 
 def _groups(keys: Array) -> Iterator[tuple[int, Array]]:

@@ -17,7 +17,7 @@ the same wavelength. It is calibrated on faceted balls."""
 
 
 class Scales:
-    """Means over the cubes of nested grids, on the faces that have more points than one row.
+    """Means over the cubes of nested grids, on the faces that have many points.
 
     The first cubes are about as wide as the wavelength that the patch resolves.
     """
@@ -26,7 +26,7 @@ class Scales:
         faces = patches.faces
         others = np.r_[faces.right, len(patches) + faces.part[faces.inner :]]
         _, groups, counts = np.unique(faces.left * (others.max() + 1) + others, False, True, True)
-        self._rows = rows = np.flatnonzero((counts[groups] > 2) & (patches.dim == 3))
+        self._rows = rows = np.flatnonzero((counts[groups] > 4) & (patches.dim == 3))
         self._weights, self._cubes = faces.weights[rows].ravel(), []
         normals = faces.normals[:, rows].reshape(patches.dim, -1)
         local = patches.local(faces.left[rows], faces.points[:, rows]).reshape(patches.dim, -1)

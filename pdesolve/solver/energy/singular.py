@@ -9,17 +9,13 @@ import numpy as np
 
 from pdesolve.arrays import Array
 from pdesolve.discretisation.setting import Setting
-from pdesolve.geometry.interface import Circle
-from pdesolve.solver.energy.limits import is_along_an_axis, is_made_of_boxes
-
-CORNER, HOLE, RIM = range(3)
-_ON_A_RIM = 96
+from pdesolve.geometry.interface import Corner
 
 
 class Place(NamedTuple):
     """Near it, u behaves like `strength` × distance^`exponent`, for about its `reach`.
 
-    half: half of an edge along an axis, or zeros for a point. A circular edge is many points.
+    half: half of an edge along an axis, or zeros for a point.
     """
 
     point: Array
@@ -27,7 +23,7 @@ class Place(NamedTuple):
     exponent: float
     strength: float
     reach: float
-    kind: int = CORNER
+    is_hole: bool = False
 
 
 def places_of(setting: Setting) -> list[Place]:
@@ -35,30 +31,30 @@ def places_of(setting: Setting) -> list[Place]:
     for place in sorted(_corners(setting), key=lambda each: each[2:]):
         found.setdefault((*place.point.tolist(), *place.half.tolist()), place)
     holes = setting.partition.holes if setting.dim == 2 else ()
-    places = [
+    return [
         *found.values(),
-        *(Place(h.point, 0 * h.point, 0.0, 1.0, h.distance, HOLE) for h in holes),
+        *(Place(h.point, 0 * h.point, 0.0, 1.0, h.distance, True) for h in holes),
     ]
-    for circle, wedge in setting.singularities.rims.sharp:
-        exponent, reach = wedge.exponents[0], circle.radius
-        places += [Place(p, np.zeros(3), exponent, 1.0, reach, RIM) for p in points_on(circle)]
-    return places
+
+
+def corner_laws(setting: Setting) -> list[tuple[Corner, float, float]]:
+    """Each corner or straight edge, with its `leading_term`."""
+    has_sheets, wedges = bool(setting.statement.sheets), setting.singularities.wedges
+    laws = [(wedge.corner, *leading_term(wedge.exponents, has_sheets)) for wedge in wedges]
+    return laws + [(jump, 1.0, 1.0) for jump in setting.jumps]
 
 
 def _corners(setting: Setting) -> Iterator[Place]:
-    """In a solid, cuts can follow only edges along an axis. Among boxes they follow all."""
-    has_sheets, wedges = bool(setting.statement.sheets), setting.singularities.wedges
-    is_boxy = setting.dim == 2 or is_made_of_boxes(setting.partition)
-    laws = [(wedge.corner, *_leading(wedge.exponents, has_sheets)) for wedge in wedges]
-    for corner, exponent, strength in laws + [(jump, 1.0, 1.0) for jump in setting.jumps]:
-        if is_boxy or (exponent < 0.9 and is_along_an_axis(corner)):
+    """In a solid, only among boxes can cuts follow all edges."""
+    if setting.dim == 2 or setting.is_boxy:
+        for corner, exponent, strength in corner_laws(setting):
             half = abs(corner.axes[-1]) * corner.length / 2
             yield Place(corner.point, half, exponent, strength, corner.reach)
     for source in (each for statement in setting.statements for each in statement.sources):
         yield Place(source.point, 0 * source.point, 0.0, 1.0, 0.1)
 
 
-def _leading(exponents: Sequence[float], has_sheets: bool) -> tuple[float, float]:
+def leading_term(exponents: Sequence[float], has_sheets: bool) -> tuple[float, float]:
     """The first exponent that no polynomial follows, and about how strong its term is."""
     first = exponents[0]
     if first == 0 or (has_sheets and abs(first - 1) < 1e-6):
@@ -68,9 +64,7 @@ def _leading(exponents: Sequence[float], has_sheets: bool) -> tuple[float, float
     return first, min(1.0, 3 * abs(first - round(first))) if first > 0.5 else 1.0
 
 
-def points_on(circle: Circle) -> Array:
-    """(n, 3), on those of its arcs that are edges."""
-    angles = 2 * np.pi * (np.arange(_ON_A_RIM) + 0.5) / _ON_A_RIM
-    starts, sweeps = circle.spans.T[..., None]
-    angles = angles[((angles - starts) % (2 * np.pi) < sweeps).any(axis=0)]
-    return circle.center + circle.radius * np.c_[np.cos(angles), np.sin(angles)] @ circle.axes[:2]
+def sharpness(exponents: Array) -> Array:
+    """By how much residuals understate the energy of a corner, which lies between the points."""
+    ratios = 0.5 / np.where(exponents > 0, exponents.clip(1e-3, 0.5), 0.5)
+    return ratios**2 * np.minimum(ratios, 2)

@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdesolve.arrays import Array
+from pdesolve.arrays import Array, chunks
 from pdesolve.solver.energy.operators import Loads, Operator
 from pdesolve.solver.energy.polynomials import degrees, derivative_moments
 from pdesolve.solver.energy.tables import Interior, Patches
+from pdesolve.threads import on_all_cores
 
 
 class Inverse(NamedTuple):
@@ -38,7 +39,7 @@ class Inverse(NamedTuple):
         return np.linalg.solve(self.triangle.mT, (data * self.scales).mT).mT @ self.turn
 
 
-class Lifting(NamedTuple):
+class Particular(NamedTuple):
     """What turns sources into particular solutions, and tests their residuals.
 
     lower: (m, M) or (n, m, M), from values to the moments that the `inverse` takes.
@@ -55,12 +56,12 @@ class Lifting(NamedTuple):
 class Batch(NamedTuple):
     """Some `rows` of the patches, and the `points` (d, n, m) at which they take their sources.
 
-    Where the equation holds exactly, that is one point, and there is no `lifting`.
+    Where the equation holds exactly, that is one point, and there is no `particular`.
     """
 
     rows: Array
     points: Array
-    lifting: Lifting | None = None
+    particular: Particular | None = None
 
 
 class Spaces:
@@ -71,7 +72,7 @@ class Spaces:
     volume: (patches, tests, size), the interior residuals times all functions. It is zero where the
         equation holds exactly.
     energy: (patches, size, size), ∫ K∇u · ∇v, and
-    totals: (patches, size, F), ∫ u. Both are left at zero there too.
+    totals: (patches, size, F), ∫ u. There, both come `by_green`.
     """
 
     def __init__(self, operator: Operator, patches: Patches) -> None:
@@ -82,12 +83,42 @@ class Spaces:
         self.functions, self.volume, self.energy, self.totals = (
             np.zeros((len(patches), *shape), operator.dtype) for shape in shapes
         )
+        self._turns: dict[int, Array] = {}
         self.is_exact = operator.exact[patches.region]
         self.batches = [self._exact(np.flatnonzero(self.is_exact))] if self.is_exact.any() else []
         general = np.flatnonzero(~self.is_exact)
         self.batches += map(self._general, patches.interiors(general, patches.degree + 2))
 
-    def lifted(self, loads: Loads, dtype: np.dtype) -> tuple[Array, Array, Array]:
+    def by_green(self, rows: Array, pairs: Array) -> None:
+        """Take the integrals on exact patches from `pairs`: ∮ flux × value."""
+        is_exact, size = self.is_exact[rows], self.size
+        rows, pairs = rows[is_exact], pairs.real[is_exact]
+        self.energy[rows] = (pairs + pairs.mT)[:, :size, :size] / 2
+        self.totals[rows] = (pairs - pairs.mT)[:, :size, size:]
+
+    def turn(self, rows: Array, turns: Array) -> None:
+        """Replace some spaces by these combinations (n, size, size) of them."""
+        size = self.size
+        self.functions[rows, :size] = turns @ self.functions[rows, :size]
+        self.totals[rows] = turns @ self.totals[rows]
+        self.energy[rows] = turns @ self.energy[rows] @ turns.conj().mT
+        if not self.is_exact[rows].all():
+            self._turns.update(zip(rows.tolist(), turns))
+            self.volume[rows] = self.volume[rows] @ turns.mT
+            self.volume[rows, :size] = turns @ self.volume[rows, :size]
+
+    def slowest(self, count: int) -> Array:
+        """(patches, size, count): the combinations of least energy, which is then given up."""
+        found = np.empty((*self.energy.shape[:2], count), np.float32)
+
+        def fill(run: slice) -> None:
+            found[run] = np.linalg.eigh(self.energy[run].astype(found.dtype))[1][..., :count]
+
+        on_all_cores(fill, list(chunks(len(found), self.size**2, 100_000)))
+        del self.energy
+        return found
+
+    def particular_solutions(self, loads: Loads, dtype: np.dtype) -> tuple[Array, Array, Array]:
         """Particular solutions of k problems, and their residuals times the functions.
 
         Each is a mix (patches, k, tests) of the functions, plus another polynomial.
@@ -102,13 +133,15 @@ class Spaces:
         )
         mixes, residuals = np.zeros((2, patches, count, tests), dtype)
         others = np.zeros((patches, count, length), dtype)
-        for (rows, _, lifting), values in zip(self.batches, sources, strict=True):
-            if values is not None and lifting is None:
+        for (rows, _, particular), values in zip(self.batches, sources, strict=True):
+            if values is not None and particular is None:
                 mixes[rows, :, self.size :] = values
-            elif values is not None and lifting is not None:
-                lower, inverse, weighted, tested = lifting
+            elif values is not None and particular is not None:
+                lower, inverse, weighted, tested = particular
                 others[rows] = found = inverse(_by_field(values, lower))
                 residuals[rows] = found @ tested.mT - values @ weighted.mT
+                if self._turns:
+                    residuals[rows, :, : self.size] @= np.array([self._turns[i].T for i in rows])
         return mixes, others, residuals
 
     def _exact(self, rows: Array) -> Batch:
@@ -122,11 +155,17 @@ class Spaces:
         keys = np.ldexp(fractions.round(14), powers)
         _, first, twins = np.unique(keys, axis=0, return_index=True, return_inverse=True)
         tables = derivative_moments(dim, patches.degree)[dim + 1 :, :, : -patches.size]
-        moments = np.tensordot(shapes[first], tables, 1).transpose(0, 2, 3, 1, 4)
-        inverse, space = Inverse.of(moments.reshape(len(first), -1, fields * tables.shape[2]))
-        units = inverse(np.kron(np.eye(fields), np.eye(1, tables.shape[2])))
-        self.functions[rows, : self.size] = space[twins]
-        self.functions[rows, self.size :] = units[twins] / scales[:, None, None]
+        units = np.kron(np.eye(fields), np.eye(1, tables.shape[2]))
+
+        def fill(run: slice) -> None:
+            moments = np.tensordot(shapes[first[run]], tables, 1).transpose(0, 2, 3, 1, 4)
+            inverse, space = Inverse.of(moments.reshape(len(moments), -1, units.shape[1]))
+            own = np.flatnonzero((twins >= run.start) & (twins < run.stop))
+            self.functions[rows[own], : self.size] = space[twins[own] - run.start]
+            found = inverse(units)[twins[own] - run.start]
+            self.functions[rows[own], self.size :] = found / scales[own, None, None]
+
+        on_all_cores(fill, list(chunks(len(first), self.functions.shape[2] ** 2, 300_000)))
         return Batch(rows, centers)
 
     def _general(self, interior: Interior) -> Batch:
@@ -151,7 +190,7 @@ class Spaces:
         self.volume[rows] = tested @ space.mT
         self.totals[rows] = weighted[:, :size] @ units.mT
         self.energy[rows] = _energy(interior, conductivity, space)
-        return Batch(rows, interior.points, Lifting(lower, inverse, weighted, tested))
+        return Batch(rows, interior.points, Particular(lower, inverse, weighted, tested))
 
 
 def _energy(interior: Interior, conductivity: Array, space: Array) -> Array:

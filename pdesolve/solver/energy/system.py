@@ -2,16 +2,32 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from pdesolve.arrays import Array
-from pdesolve.linalg.multifrontal import Factors
-from pdesolve.solver.energy.assembly import Assembly, flat, products, residuals, traces
+from pdesolve.linalg.multifrontal import Factors, mirrored
+from pdesolve.linalg.twolevel import TwoLevel
+from pdesolve.solver.energy.assembly import Assembly, in_precision
 from pdesolve.solver.energy.operators import Loads, Operator
 from pdesolve.solver.energy.polynomials import tabulate
 from pdesolve.solver.energy.tables import Patches
+from pdesolve.solver.energy.traces import flat, products, residuals, traces
+
+_COARSE = 10
+"""How many functions of each patch an iteration solves for directly."""
+
+
+class Rough(NamedTuple):
+    """accuracy: the relative one that solutions need.
+
+    iterates: whether to do without factors of the whole matrix, which must then be positive.
+    """
+
+    accuracy: float
+    iterates: bool = False
 
 
 class Solved(NamedTuple):
@@ -28,23 +44,39 @@ class Solved(NamedTuple):
 
 
 class System:
-    """batches: where `Loads` give their sources."""
+    """batches: where `Loads` give their sources.
 
-    def __init__(self, operator: Operator, patches: Patches) -> None:
-        self.patches, self.assembly = patches, Assembly(operator, patches)
+    rough: if it is given, the factors are in single precision. Passes restore the accuracy, or
+        else raise a `LinAlgError`.
+    """
+
+    def __init__(self, operator: Operator, patches: Patches, rough: Rough | None = None) -> None:
+        self.patches, self._rough = patches, rough
+        self.assembly = Assembly(operator, patches, rough is not None)
         self.spaces, self.batches = self.assembly.spaces, self.assembly.spaces.batches
-        rows, columns, blocks = self.assembly.blocks()
-        self._dtype = blocks.dtype
-        own, sides = blocks[: len(patches)], self.assembly.sides
-        asymmetry = abs(own - own.mT).max(axis=(1, 2)) / abs(own).max(axis=(1, 2))
-        has_sheets = sides.film[self.assembly.left].any()
-        is_symmetric = asymmetry.max() < 1e-11 and not (sides.drifts.any() or has_sheets)
-        self._factors = Factors(rows, columns, blocks, is_symmetric and not np.iscomplexobj(blocks))
 
-    def solve(self, loads: Loads, passes: int = 6) -> Solved:
+    @cached_property
+    def factors(self) -> Factors | TwoLevel:
+        assembly, count = self.assembly, len(self.patches)
+        rows, columns, blocks = assembly.blocks(self._rough is not None)
+        if not assembly.is_symmetric:
+            return Factors(rows, columns, blocks)
+        own, is_real = blocks[:count], not np.iscomplexobj(blocks)
+        if not self._rough:
+            asymmetry = abs(own - own.mT).max(axis=(1, 2)) / abs(own).max(axis=(1, 2))
+            return Factors(*mirrored(rows, columns, blocks), is_real and asymmetry.max() < 1e-11)
+        own += own.mT  # Quadrature has left these a little off, which the passes mend.
+        own /= 2
+        if is_real and self._rough.iterates:
+            return TwoLevel(rows, columns, blocks, self.spaces.slowest(_COARSE))
+        return Factors(*mirrored(rows, columns, blocks), is_real)
+
+    def solve(self, loads: Loads, passes: int = 8) -> Solved:
         """Later `passes` mend, and measure, what the first lost to rounding."""
         assembly, spaces, size = self.assembly, self.spaces, self.spaces.size
-        mixes, others, inside = spaces.lifted(loads, self._dtype)
+        film = assembly.sides.film
+        dtype = np.result_type(spaces.functions, film if film.imag.any() else float)
+        mixes, others, inside = spaces.particular_solutions(loads, dtype)
         for rows, point, strengths in loads.points:
             places = np.broadcast_to(point[:, None, None], (len(point), len(rows), 1))
             tests = self.values(spaces.functions[rows], rows, places)
@@ -58,34 +90,52 @@ class System:
         for _ in range(passes):
             left = assembly.tested(residuals(found, assembly.sides, loads.faces))
             left += inside + mixes[..., :size] @ spaces.volume.mT
-            step = self._factors.solve(-left[..., :size].mT).mT
+            step = self.factors.solve(-left[..., :size].mT).mT
             mixes[..., :size] += step
             found += self.traces(step)
             change = float(np.linalg.norm(step))
-            if change <= 1e-10 * np.linalg.norm(mixes[..., :size]) or change > before / 3:
+            is_stuck = not change < before / 3
+            if self._rough and before < np.inf:
+                step *= 3 * change / (before + 1e-300)  # What is left, with a margin.
+            if (is_settled := self._is_settled(step, mixes)) or is_stuck:
                 break
             before = change
+        if passes > 1 and self._rough and not is_settled:
+            raise np.linalg.LinAlgError("the passes do not settle")
         rounding = step @ spaces.functions[:, :size]
         jumps = residuals(found, assembly.sides, loads.faces)
         return Solved(mixes @ spaces.functions + others, rounding, found, jumps)
 
-    def adjoints(self, sources: Array, duals: Array) -> Array:
-        """Mixes (patches, k, tests) of the functions, for k quantities that are linear in u.
+    def _is_settled(self, left: Array, mixes: Array) -> bool:
+        mixes = mixes[..., : self.spaces.size]
+        if not self._rough:
+            return bool(np.linalg.norm(left) <= 1e-10 * np.linalg.norm(mixes))
+        # A level must not hide the error in the fluxes.
+        errors, sizes = (np.linalg.norm(each, axis=(0, 2)) for each in (left, mixes[..., 1:]))
+        return bool((errors <= self._rough.accuracy * sizes).all())
+
+    def adjoint_loads(self, sources: Array, duals: Array) -> Array:
+        """Those (patches, k, tests) of k quantities that are linear in u.
 
         Each is the integral of u times constant `sources` (patches, k, F), plus the sum of its
-        traces times `duals` (sides, k, 2, Q).
+        traces on the boundary times `duals` (outer faces, k, 2, Q).
         """
         assembly, spaces, size = self.assembly, self.spaces, self.spaces.size
-        mixes = np.zeros((*sources.shape[:2], spaces.functions.shape[1]))
-        mixes[..., size:] = sources
-        data = (assembly.paired(duals) - assembly.tried(self.traces(mixes)))[..., :size]
-        data = data + sources @ spaces.totals.mT - mixes @ spaces.volume
-        return np.concatenate([self._factors.solve(data.mT, transposed=True).mT, sources], axis=2)
+        data = (assembly.paired(duals) - assembly.tried(sources))[..., :size]
+        data = data + sources @ (spaces.totals.mT - spaces.volume[:, size:])
+        return np.concatenate([data, sources], axis=2)
+
+    def adjoints(self, loads: Array) -> Array:
+        """Mixes (patches, k, tests) of the functions, for `adjoint_loads`."""
+        data, sources = np.split(loads, [self.spaces.size], axis=2)
+        mixes = np.concatenate([self.factors.solve(data.mT, transposed=True).mT, sources], axis=2)
+        return mixes.astype(in_precision(mixes.dtype, self._rough is not None))
 
     def traces(self, mixes: Array) -> Array:
         """Of mixes (patches, k, n) of the first n functions."""
         both = self.assembly.both[:, : mixes.shape[2]]
-        found = products(mixes[self.patches.faces.sides[0]], flat(both))
+        owners = self.patches.faces.sides[0]
+        found = products(lambda run: mixes[owners[run]], flat(both))
         return found.reshape(*found.shape[:2], *both.shape[2:])
 
     def values(self, polynomials: Array, rows: Array, points: Array) -> Array:

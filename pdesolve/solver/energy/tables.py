@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 
-from pdesolve.arrays import Array, adding, gauss, ranges
-from pdesolve.deadline import check_time
+from pdesolve.arrays import Array, adding, chunks, gauss, ranges
 from pdesolve.errors import InputError
-from pdesolve.features.ridge import chunks
 from pdesolve.geometry.interface import Cell, Partition, Rule
 from pdesolve.geometry.solid.contacts import Meeting, meetings_of
 from pdesolve.geometry.solid.tables import face_rules
@@ -23,6 +21,7 @@ from pdesolve.solver.energy.polynomials import (
     tensor_tables,
     trefftz_size,
 )
+from pdesolve.threads import on_all_cores
 
 
 class Unsuited(InputError):
@@ -57,6 +56,12 @@ class Faces:
     def sides(self) -> tuple[Array, Array]:
         """The patch and the face of each left side, and then of each right one."""
         return np.r_[self.left, self.right], np.r_[: len(self.left), : self.inner]
+
+    @cached_property
+    def twins(self) -> Array:
+        """The other side of each side's face, or on the boundary that side itself."""
+        count = len(self.left)
+        return np.r_[count : count + self.inner, self.inner : count, : self.inner]
 
     def taken(self, rows: Array) -> Faces:
         """Some of the faces on the boundary."""
@@ -115,8 +120,9 @@ def _surfaces(meetings: Sequence[Any], extents: Array, count: int) -> Faces:
         np.argsort(groups[owners], kind="stable"),
         np.bincount(groups[owners], None, len(keys.T)),
     )
-    rows, steps = ranges(-(-sizes // count**2))
-    steps = steps[:, None] * count**2 + np.arange(count**2)
+    length = -(-(count**2) // 2)
+    rows, steps = ranges(-(-sizes // length))
+    steps = steps[:, None] * length + np.arange(length)
     taken = order[(np.cumsum(sizes) - sizes)[rows, None] + steps % sizes[rows, None]]
     _, left, right, parts = keys[:, rows]
     weights = weights[taken] * (steps < sizes[rows, None])
@@ -217,19 +223,19 @@ class Patches:
         """The sum over the sides of each patch."""
         return (self._adding @ by_side.reshape(len(by_side), -1)).reshape(-1, *by_side.shape[1:])
 
-    def stars(self, width: int) -> Iterator[tuple[Array, Array]]:
-        """Rows (n,) with their sides (n, s), in runs that stay in the processor's cache.
+    def by_stars(self, work: Callable[[Array, Array], None], width: int) -> None:
+        """Do `work` on rows (n,) with their sides (n, s), in runs that stay in the cache.
 
         width: how many numbers go with a side.
         """
-        owners = self.faces.sides[0]
+        owners, stars = self.faces.sides[0], []
         counts, order = np.bincount(owners), np.argsort(owners, kind="stable")
         starts = np.cumsum(counts) - counts
-        for count in np.unique(counts).tolist():
+        for count in np.unique(counts)[::-1].tolist():
             alike = np.flatnonzero(counts == count)
-            for run in chunks(len(alike), count * width, 100_000):
-                check_time()
-                yield alike[run], order[starts[alike[run], None] + np.arange(count)]
+            for run in chunks(len(alike), count * width, 300_000 if self.dim == 3 else 100_000):
+                stars.append((alike[run], order[starts[alike[run], None] + np.arange(count)]))
+        on_all_cores(lambda star: work(*star), stars, len(owners) * width > 1e6)
 
     def mapped(self, patches: Array, vectors: Array) -> Array:
         """Vectors (d, n, m) in the coordinates of their patches."""

@@ -12,10 +12,10 @@ from pdesolve.discretisation.layout import Branch, leaves, locate
 from pdesolve.discretisation.probes import joined
 from pdesolve.discretisation.setting import Setting, local_form
 from pdesolve.geometry.interface import Rule
-from pdesolve.solver.energy.assembly import residuals, traces
 from pdesolve.solver.energy.attempt import Attempt
 from pdesolve.solver.energy.residuals import FaceResiduals, Indicators
 from pdesolve.solver.energy.tables import Faces, sampled_faces
+from pdesolve.solver.energy.traces import residuals, traces
 
 
 class Witnesses:
@@ -54,7 +54,9 @@ class Witnesses:
         keys = list(zip(patches.faces.part[outer].tolist(), patches.region[owners].tolist()))
         forms = {key: [local_form(each, *key) for each in statements] for key in set(keys)}
         is_fixed = {key: all(f.constant and f.constant_data for f in forms[key]) for key in forms}
-        is_enriched = self._attempt.enrichment.is_on
+        is_enriched = np.zeros(len(patches), bool)  # and with a face that takes a singular flux
+        is_enriched[owners[~self._attempt.assembly.sides.held.all(axis=1)]] = True
+        is_enriched &= self._attempt.enrichment.is_on
         if not len(rows := np.flatnonzero(is_enriched[owners] | [not is_fixed[k] for k in keys])):
             return
         owners, weights = owners[rows], patches.faces.weights[outer][rows, :, None]

@@ -9,14 +9,14 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import ellipe, ellipkm1, poch
 
-from pdesolve.arrays import Array
+from pdesolve.arrays import Array, chunks
 from pdesolve.equations.interface import Coefficients
 from pdesolve.spaces.singular.functions import Functions
+from pdesolve.threads import on_all_cores
 
 HIGHEST_ORDER = 12
 """Up to this Fourier order the recurrence in `toroidal` keeps ten digits of order zero's size."""
 _SERIES_BELOW, _SERIES_TERMS = 0.4, 18
-_BLOCK = 400
 
 
 @dataclass
@@ -42,8 +42,12 @@ class RingSources(Functions):
         x, y, height = self.axes @ (points - self.origin[:, None])
         radius, angle = np.maximum(np.hypot(x, y), 1e-10), np.arctan2(y, x)
         depth = max(2 if o.second is not None else int(o.first is not None) for o in operators)
-        blocks = [slice(start, start + _BLOCK) for start in range(0, len(x), _BLOCK)]
-        profiles = np.concatenate([self._profiles(radius[b], height[b], depth) for b in blocks], -1)
+        profiles = np.empty((1 + 2 * depth, self.order + 1, len(self.mixing), len(x)))
+
+        def fill(run: slice) -> None:
+            profiles[..., run] = self._profiles(radius[run], height[run], depth)
+
+        on_all_cores(fill, list(chunks(len(x), self.rings.shape[1], 20_000)))
         waves = np.exp(1j * np.arange(self.order + 1)[:, None, None] * angle)
         cosine, sine = np.cos(angle), np.sin(angle)
         first, second, along = self.axes[..., None]
@@ -105,19 +109,31 @@ def toroidal(excess: Array, order: int) -> Array:
     """Legendre's Q_(m-1/2)(1 + excess) for m from 0 to `order` ≥ 1, along a new first axis."""
     gap = excess + np.sqrt(excess * (2 + excess))
     k = 1 / (1 + gap)
-    root, complement = np.sqrt(k), gap * k * (1 + k)
-    first = ellipkm1(complement)
-    q = np.empty((order + 1, *excess.shape))
-    q[0], q[1] = 2 * root * first, 2 * (first - ellipe(k * k)) / root
-    for m in range(1, order):
-        q[m + 1] = (4 * m * (1 + excess) * q[m] - (2 * m - 1) * q[m - 1]) / (2 * m + 1)
     # The recurrence amplifies rounding errors by 1/k an order, so far from the ring sum a series.
-    far = k < _SERIES_BELOW
-    powers = np.empty((max(order + 1, 2 * _SERIES_TERMS), far.sum()))
-    powers[0], small = 1, k[far]
-    for n in range(1, len(powers)):
-        np.multiply(powers[n - 1], small, out=powers[n])
-    q[:, far] = _series(order) @ powers[: 2 * _SERIES_TERMS : 2] * powers[: order + 1] * root[far]
+    far, q = k < _SERIES_BELOW, np.empty((order + 1, *excess.shape))
+    for own, values in ((far, _by_series(k[far], order)), (~far, _by_recurrence(gap[~far], order))):
+        for row, each in zip(q, values):
+            row[own] = each
+    return q
+
+
+def _by_recurrence(gap: Array, order: int) -> list[Array]:
+    k = 1 / (1 + gap)
+    root, first, twice = np.sqrt(k), ellipkm1(gap * k * (1 + k)), k + 1 + gap
+    q = [2 * root * first, 2 * (first - ellipe(k * k)) / root]
+    for m in range(1, order):
+        q.append((2 * m * twice * q[m] - (2 * m - 1) * q[m - 1]) / (2 * m + 1))
+    return q
+
+
+def _by_series(k: Array, order: int) -> Array:
+    powers, square = np.ones((_SERIES_TERMS, len(k))), k * k
+    for n in range(1, _SERIES_TERMS):
+        np.multiply(powers[n - 1], square, out=powers[n])
+    q, factor = _series(order) @ powers, np.sqrt(k)
+    for row in q:
+        row *= factor
+        factor *= k
     return q
 
 
