@@ -77,7 +77,8 @@ def _on_shells(faces: Sequence[Any], boxes: Array, extents: Array, count: int) -
     items, starts, widths = _slabs(shell, sheets, lower, upper)
     extents, is_eased = extents[sources], _has_a_turn(shell, sheets[items], starts, widths)
     shares = widths / extents[items, slicing_axes(shell)[sheets[items]]]
-    slabs, nodes, weights = _gauss_points(np.maximum(shares, 0.1 * is_eased), count, 1 + is_eased)
+    spare = np.isin(sheets[items], shell.sides[shell.bent]).astype(int) + is_eased
+    slabs, nodes, weights = _gauss_points(np.maximum(shares, 0.1 * is_eased), count, spare)
     # Near a turning point of an edge, chords grow like a square root. The sine undoes that.
     weights = weights * np.where(is_eased[slabs], np.pi / 2 * np.sin(np.pi * nodes), 1)
     nodes = np.where(is_eased[slabs], np.sin(np.pi / 2 * nodes) ** 2, nodes)

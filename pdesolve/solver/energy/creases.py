@@ -18,7 +18,7 @@ from pdesolve.solver.energy.tables import boxes
 
 SHARP = 0.9
 """An edge with a lower exponent is cut through before the first solve."""
-_LOOSE = 3.0
+_LOOSE = 4.0
 """The `sharpness` of an edge that no cuts can follow. It is not needed where u is given on both
 faces, thanks to the lifting, nor where the patches have its singular functions."""
 _ON_A_RIM = 48

@@ -19,7 +19,7 @@ _ON_FACES = {2: 1.0, 3: 0.56}
 """The share of the local margin that the residuals on faces need."""
 _BUNDLE = 10.0
 """From the end of a needle, an error reaches as far as in a patch so many times wider than it."""
-_LOCKING = 3.0
+_LOCKING = 2.0
 """On the energy of the jumps of u round the cut cells of a solid. Edges run through those, and the
 jumps of u and of an adjoint are then alike."""
 

@@ -233,7 +233,7 @@ class Patches:
         starts = np.cumsum(counts) - counts
         for count in np.unique(counts)[::-1].tolist():
             alike = np.flatnonzero(counts == count)
-            for run in chunks(len(alike), count * width, 300_000 if self.dim == 3 else 100_000):
+            for run in chunks(len(alike), count * width, 200_000 if self.dim == 3 else 100_000):
                 stars.append((alike[run], order[starts[alike[run], None] + np.arange(count)]))
         on_all_cores(lambda star: work(*star), stars, len(owners) * width > 1e6)
 
