@@ -6,7 +6,8 @@ import pytest
 from pdesolve.linalg.condense import condense
 from pdesolve.linalg.dense import Update, back_substitute
 from pdesolve.linalg.dissection import Cholesky, Ordering
-from pdesolve.linalg.multifrontal import Factors
+from pdesolve.linalg.multifrontal import Factors, mirrored
+from pdesolve.linalg.twolevel import TwoLevel
 
 pytestmark = pytest.mark.parametrize("is_complex", [False, True])
 
@@ -79,3 +80,28 @@ def test_the_multifrontal_factors_agree_with_a_dense_solve(kind, seed, is_comple
     for matrix, transposed in ((dense, False), (dense.T, True)):
         wanted = np.linalg.solve(matrix, rhs.reshape(-1, 3)).reshape(rhs.shape)
         np.testing.assert_allclose(factors.solve(rhs, transposed), wanted, atol=1e-12)
+
+
+def grid_of_blocks(count, size):
+    """The upper blocks of a positive matrix on a square grid. Each first unknown is soft."""
+    nodes, random = np.arange(count**2).reshape(count, -1), np.random.default_rng(0)
+    first = np.r_[nodes[:-1].ravel(), nodes[:, :-1].ravel()]
+    second = np.r_[nodes[1:].ravel(), nodes[:, 1:].ravel()]
+    links = random.normal(size=(len(first), size, size))
+    links = links @ links.mT / size + np.eye(size)
+    own = np.tile(np.diag([1e-4] + [5.0] * (size - 1)), (count**2, 1, 1))
+    np.add.at(own, np.r_[first, second], np.r_[links, links])
+    return np.r_[: count**2, first], np.r_[: count**2, second], np.r_[own, -links]
+
+
+@pytest.mark.parametrize("scale", [1e-60, 1, 1e60])
+def test_single_precision_and_two_levels_come_close_at_any_scale(scale, is_complex):
+    rows, columns, blocks = grid_of_blocks(30, 5)
+    rhs = scale * normal(np.random.default_rng(1), is_complex, 900, 5, 3)
+    rhs[:, 0] += scale
+    rhs[..., 2] = 0
+    wanted, single = Factors(*mirrored(rows, columns, blocks), True).solve(rhs), blocks.astype("f")
+    coarse = np.tile(np.eye(5, 1, dtype="f"), (900, 1, 1))
+    direct = Factors(*mirrored(rows, columns, single), True)
+    for inverse in (direct, TwoLevel(rows, columns, single, coarse)):
+        assert np.linalg.norm(inverse.solve(rhs) - wanted) < 1e-2 * np.linalg.norm(wanted)

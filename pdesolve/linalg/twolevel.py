@@ -12,7 +12,7 @@ from pdesolve.threads import on_all_cores
 
 _ACCURACY = 6e-3
 """About the relative error of a solution, in the norm of the matrix."""
-_MOST_STEPS = 150
+_MOST_STEPS = 400
 
 
 class TwoLevel:
@@ -60,8 +60,10 @@ class TwoLevel:
         terms = np.empty((2, len(self._blocks), *rhs.shape[1:]), residual.dtype)
         first = size = _dot(residual, direction)
         for _ in range(_MOST_STEPS):
-            if (size <= _ACCURACY**2 * first).all():
+            if not (size >= 0).all():
                 break
+            if (size <= _ACCURACY**2 * first).all():
+                return found * scales
             check_time()
             image = self._times(direction, terms)
             step = size / (_dot(direction, image) + 1e-30)
@@ -70,7 +72,7 @@ class TwoLevel:
             smoothed, before = self._preconditioned(residual), size
             size = _dot(residual, smoothed)
             direction = smoothed + size / (before + 1e-30) * direction
-        return found * scales
+        raise np.linalg.LinAlgError("conjugate gradients do not converge")
 
 
 def _dot(left: Array, right: Array) -> Array:

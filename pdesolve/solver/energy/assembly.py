@@ -23,7 +23,8 @@ PENALTY = 1.5
 class Assembly:
     """The form of an operator on the functions of its `spaces`, whose traces are `both`.
 
-    To store those in `single` precision, the functions are first made orthonormal.
+    In a solid the functions are first made orthonormal, as those of a cut cell are nearly
+    dependent. Their traces can then be stored in `single` precision.
     Other arrays are (sides, Q), or (faces, Q) for the `penalty`.
     compliance: c such that the energy of a patch's functions bounds Σ ∫ c flux².
     holding: what a jump in u adds to the flux. share: that of each side in the mean flux.
@@ -48,7 +49,7 @@ class Assembly:
         shape = len(owners), self.size + fields, 2, self.weights.shape[1]
         self.both = np.empty(shape, in_precision(operator.dtype, single))
         self.lifting = Lifting(patches, sides.held, self.both[:, : self.size], self.weights)
-        self.compliance = self._traced(single)
+        self.compliance = self._traced()
         total = self.compliance[:count].copy()
         total[:inner] += self.compliance[self.right]
         self.penalty, self.share = PENALTY / total, self.compliance / total[rows]
@@ -158,7 +159,7 @@ class Assembly:
         self.patches.by_stars(fill, self.both[0].size)
         return np.where(codes < count, codes, codes // count - 1), codes % count, blocks
 
-    def _traced(self, single: bool) -> Array:
+    def _traced(self) -> Array:
         """Fill `both`. The compliance follows from each patch's trace inequality."""
         patches, spaces, size = self.patches, self.spaces, self.size
         owners = patches.faces.sides[0]
@@ -183,7 +184,7 @@ class Assembly:
             bound = white @ _gram(fluxes, own * natural[sides]) @ white.conj().mT
             largest[rows] = np.linalg.norm(np.linalg.matrix_power(bound, 4), axis=(1, 2)) ** 0.25
             self.lifting.keep(sides, found[:, :size, 1], white)
-            if single:
+            if patches.dim == 3:
                 turn = _whitening(energy + _gram(values, patches.degree * own / natural[sides]))
                 spaces.turn(rows, turn)
                 table = found.reshape(*found.shape[:2], -1)

@@ -16,6 +16,8 @@ from pdesolve.solver.energy.polynomials import tabulate
 from pdesolve.solver.energy.tables import Patches
 from pdesolve.solver.energy.traces import flat, products, residuals, traces
 
+_SOFTEST = 1e5
+"""How many times larger than its data a solution in single precision may be, and be believed."""
 _COARSE = 10
 """How many functions of each patch an iteration solves for directly."""
 
@@ -93,26 +95,29 @@ class System:
             step = self.factors.solve(-left[..., :size].mT).mT
             mixes[..., :size] += step
             found += self.traces(step)
-            change = float(np.linalg.norm(step))
-            is_stuck = not change < before / 3
-            if self._rough and before < np.inf:
-                step *= 3 * change / (before + 1e-300)  # What is left, with a margin.
-            if (is_settled := self._is_settled(step, mixes)) or is_stuck:
+            change, is_settled = float(np.linalg.norm(step)), self._is_settled(step, mixes)
+            if is_settled or not change < before / 3:
                 break
             before = change
-        if passes > 1 and self._rough and not is_settled:
-            raise np.linalg.LinAlgError("the passes do not settle")
+        if self._rough and passes > 1:
+            if not is_settled:
+                raise np.linalg.LinAlgError("the passes do not settle")
+            step *= self._shares_left(step, mixes)[:, None]
         rounding = step @ spaces.functions[:, :size]
         jumps = residuals(found, assembly.sides, loads.faces)
         return Solved(mixes @ spaces.functions + others, rounding, found, jumps)
 
-    def _is_settled(self, left: Array, mixes: Array) -> bool:
-        mixes = mixes[..., : self.spaces.size]
-        if not self._rough:
-            return bool(np.linalg.norm(left) <= 1e-10 * np.linalg.norm(mixes))
-        # A level must not hide the error in the fluxes.
-        errors, sizes = (np.linalg.norm(each, axis=(0, 2)) for each in (left, mixes[..., 1:]))
-        return bool((errors <= self._rough.accuracy * sizes).all())
+    def _shares_left(self, step: Array, mixes: Array) -> Array:
+        """Of each problem's last step. A level must not hide the error in the fluxes."""
+        steps, sizes = (
+            np.linalg.norm(a, axis=(0, 2)) for a in (step, mixes[..., 1 : step.shape[2]])
+        )
+        return 3 * steps / (np.maximum(sizes, steps) + 1e-300)
+
+    def _is_settled(self, step: Array, mixes: Array) -> bool:
+        if self._rough:  # Each pass gains about as much as the first.
+            return bool((self._shares_left(step, mixes) ** 2 / 3 <= self._rough.accuracy).all())
+        return bool(np.linalg.norm(step) <= 1e-10 * np.linalg.norm(mixes[..., : step.shape[2]]))
 
     def adjoint_loads(self, sources: Array, duals: Array) -> Array:
         """Those (patches, k, tests) of k quantities that are linear in u.
@@ -128,7 +133,10 @@ class System:
     def adjoints(self, loads: Array) -> Array:
         """Mixes (patches, k, tests) of the functions, for `adjoint_loads`."""
         data, sources = np.split(loads, [self.spaces.size], axis=2)
-        mixes = np.concatenate([self.factors.solve(data.mT, transposed=True).mT, sources], axis=2)
+        found = self.factors.solve(data.mT, transposed=True).mT
+        if self._rough and np.linalg.norm(found) > _SOFTEST * np.linalg.norm(data):
+            raise np.linalg.LinAlgError("a mode is too soft for single precision")
+        mixes = np.concatenate([found, sources], axis=2)
         return mixes.astype(in_precision(mixes.dtype, self._rough is not None))
 
     def traces(self, mixes: Array) -> Array:
