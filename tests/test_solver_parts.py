@@ -98,3 +98,17 @@ def test_given_values_on_a_curved_body_are_met_through_the_lifting():
     exact = 1 / ((x - 0.5) ** 2 + (y - 0.5) ** 2 + (z - 1) ** 2) ** 0.5
     dented = CUBE - ps.Ball((0.5, 0.5, 1), 0.3)
     checked(ps.Problem(laplacian(u) == 0, dented, u == exact), exact, 1e-4, form="energy")
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_estimate_holds_on_a_slanted_plate_with_a_film(seed):
+    """Only residuals in the flux show the error, and the patches are few and jagged."""
+    random = np.random.default_rng(seed)
+    angles = 2 * np.pi * (np.arange(7) + random.uniform(-0.3, 0.3, 7)) / 7
+    corners = random.uniform(0.35, 1, (7, 1)) * np.c_[1.5 * np.cos(angles), np.sin(angles)]
+    section, film = ps.Polygon(corners, name="rim"), dn(u) + 0.1 * u == 0
+    planar = ps.solve(ps.Problem(-laplacian(u) == 1, section, film))
+    plate = ps.extrude(section, 0.1).rotated(0.1, (1, 0, 0))
+    solution = ps.solve(ps.Problem(-laplacian(u) == 1, plate, {"rim": film, ...: dn(u) == 0}))
+    error = distance(solution, lambda x, y, z: planar(x, np.cos(0.1) * y + np.sin(0.1) * z))
+    assert 1.2 * error < solution.error_estimate <= 1e-3

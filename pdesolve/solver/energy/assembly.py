@@ -54,12 +54,15 @@ class Assembly:
         total[:inner] += self.compliance[self.right]
         self.penalty, self.share = PENALTY / total, self.compliance / total[rows]
         lifted = self.lifting.rows
-        natural = patches.degree * self.conductivities[lifted] / self.widths[lifted]
-        self.penalty[lifted] = np.minimum(self.penalty[lifted], natural)
+        self.penalty[lifted] = np.minimum(self.penalty[lifted], self.stiffness(lifted))
         upwinding = np.maximum(-self.signs * self.drifts, 0)
         self.holding = self.signs * (self.penalty[rows] + upwinding)
         self.holding[self.outer] *= sides.held
         self.share[self.outer] = sides.held
+
+    def stiffness(self, sides: Array) -> Array:
+        """The flux for each unit of u, in the first mode that is too fine for the patch."""
+        return self.patches.degree * self.conductivities[sides] / self.widths[sides]
 
     def drawn(self, gaps: Array) -> Array:
         """What `gaps` (outer faces, k, Q) in the given values add to the flux."""

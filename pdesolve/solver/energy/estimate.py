@@ -71,10 +71,11 @@ def estimate(attempt: Attempt, witnesses: Witnesses, sharpness: Array, tol: floa
     values, rounding, balance = np.split(samples, 3, axis=1)
     balance = sums(owners, abs(balance) ** 2, len(patches))
     local = np.sqrt(LOCAL_SAFETY**2 * found.local + _BALANCE**2 * balance)
+    stored = 2 * np.finfo(attempt.duals.dtype).eps * np.linalg.norm(values, axis=0)
     values = values + roots[:, None] * attempt.operator.levels.T
     norms = value_scales(values, roots, attempt.operator.given, tol) + 1e-300
     whole = np.linalg.norm(values, axis=0)
-    lost = np.linalg.norm(rounding, axis=0) + 2e-15 * whole
+    lost = np.linalg.norm(rounding, axis=0) + np.maximum(2e-15 * whole, stored)
     lost += np.sqrt((faces.rounding[:, :NOISE_PROBES] ** 2).mean(axis=1))
     leaked = faces.rounding[:, NOISE_PROBES:].max(axis=1, initial=0)
     totals = np.linalg.norm(local, axis=0) + remote.sum(axis=0) + lost

@@ -128,9 +128,14 @@ class FaceResiduals:
 
         softening: by how much more a flux moves u, as it has far to go along fibres.
         """
-        assembly, faces = self._assembly, self._assembly.patches.faces
+        assembly, patches = self._assembly, self._assembly.patches
+        faces = patches.faces
         left, outer, right = assembly.left, assembly.outer, assembly.right
         stiffness = assembly.penalty + abs(assembly.drifts[: right.start])
+        if patches.dim == 3:  # The penalty of a cut cell is far stiffer than its unresolved modes.
+            is_free = ~patches.full[faces.left[outer]] & ~assembly.sides.held.any(axis=1)
+            rows = outer.start + np.flatnonzero(is_free)
+            stiffness[rows] -= (assembly.penalty[rows] - assembly.stiffness(rows)).clip(0)
         stiffness[outer] += abs(assembly.sides.film[outer])
         on_value = faces.weights * stiffness**power
         # A jump in u opens in the poorer conductor, but one in the flux drains into the better.
