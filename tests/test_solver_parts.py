@@ -112,3 +112,13 @@ def test_the_estimate_holds_on_a_slanted_plate_with_a_film(seed):
     solution = ps.solve(ps.Problem(-laplacian(u) == 1, plate, {"rim": film, ...: dn(u) == 0}))
     error = distance(solution, lambda x, y, z: planar(x, np.cos(0.1) * y + np.sin(0.1) * z))
     assert 1.2 * error < solution.error_estimate <= 1e-3
+
+
+def test_the_estimate_holds_where_two_pipes_meet():
+    tee = ps.Cylinder((-2, 0, 0), (2, 0, 0), 1) | ps.Cylinder((0, 0, 0), (0, 0, 3), 0.4)
+    sweeps = [seam.sweep for seam in tee.partition().seams]
+    assert max(sweeps) == approx(1.5 * np.pi, abs=0.01) and min(sweeps) > 4.2
+    assert not (tee & ps.Box((-3, -3, -2), (3, 3, 0.5))).partition().seams
+    bc = {z < -0.5: dn(u) + 3 * u == 0, z > 2: dn(u) == 1, ...: dn(u) == 0}
+    coarse, fine = (ps.solve(ps.Problem(laplacian(u) == 0, tee, bc), tol) for tol in (1e-2, 2e-3))
+    assert 1.5 * distance(coarse, fine) < coarse.error_estimate

@@ -133,6 +133,16 @@ class Circle(NamedTuple):
     corner: Corner
 
 
+class Seam(NamedTuple):
+    """An arc of a re-entrant edge in 3D that is neither straight nor circular, as where pipes meet.
+
+    points: (n, 3), along it. sweep: the widest angle that a region fills round it.
+    """
+
+    points: Array
+    sweep: float
+
+
 class Bore(NamedTuple):
     """A cylinder on which `region` has a concave face. The last of the `axes` runs along it."""
 
@@ -286,6 +296,9 @@ class Partition(Protocol):
 
     @property
     def circles(self) -> Sequence[Circle]: ...
+
+    @property
+    def seams(self) -> Sequence[Seam]: ...
 
     @property
     def bores(self) -> Sequence[Bore]: ...

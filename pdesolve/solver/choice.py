@@ -87,6 +87,8 @@ def _is_a_real_part(setting: Setting, varies: bool) -> bool:
     rims = [wedge for _, wedge in setting.singularities.rims.sharp]
     if any(each.exponents[0] < 0.97 and not _is_on_a_plain_body(each) for each in wedges + rims):
         return True
+    if partition.seams:
+        return True
     faces = sum(len(cell.boundary) for cell in partition.cells)
     is_drilled = len(partition.bores) > (0 if varies else 1)
     return faces > _MOST_FACES or is_drilled or any(_has_spots(setting, c) for c in partition.cells)

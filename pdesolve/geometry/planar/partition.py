@@ -25,7 +25,7 @@ class PlanarPartition:
     labels: of the selectors. noise: the rounding error of the user's coordinates, in unit ones.
     """
 
-    circles = bores = ()
+    circles = seams = bores = ()
 
     def __init__(
         self, frame: Frame, edges: list[Edge], regions: int, labels: Sequence[str], noise: float

@@ -1,4 +1,4 @@
-"""The round features at which solutions may be singular: circular edges, and the axes of bores."""
+"""The curved features at which solutions may be singular: edges, and the axes of bores."""
 
 import math
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pdesolve.arrays import Array
-from pdesolve.geometry.interface import Bore, Circle, Corner
+from pdesolve.geometry.interface import Bore, Circle, Corner, Seam
 from pdesolve.geometry.solid import arcs
 from pdesolve.geometry.solid.corners import Ray, creases, fans_of
 from pdesolve.geometry.solid.sheets import ROUND, WALL, level
@@ -73,6 +73,23 @@ def _rays(
     columns = angles, ways < 0, regions[faces], shell.sheets["part"][faces]
     rows = zip(*(column.tolist() for column in columns))
     return [Ray(angle, opens, region, part, True, 0, 0) for angle, opens, region, part in rows]
+
+
+def seams_of(shell: Shell) -> list[Seam]:
+    """Those of one region's shell."""
+    edges = np.flatnonzero(shell.bent & creases(shell))
+    edges = np.setdiff1d(edges, _fitted(shell, edges)[0])
+    if not len(edges):
+        return []
+    nodes = arcs.AT_NODES[::3] @ shell.curves[edges]
+    tangents = unit(np.gradient(nodes, axis=1)).reshape(-1, 3)
+    left, right = (
+        level(shell.sheets, faces.repeat(nodes.shape[1]), nodes.reshape(-1, 3))[1]
+        for faces in shell.sides[edges].T
+    )
+    turns = np.arctan2(dot(cross(left, right), tangents), dot(left, right))
+    sweeps = math.pi - turns.reshape(len(edges), -1).min(axis=1)
+    return [Seam(own, sweep) for own, sweep in zip(nodes, sweeps.tolist()) if sweep > math.pi + 0.1]
 
 
 def bores_of(shell: Shell, region: int) -> list[Bore]:

@@ -10,12 +10,12 @@ import numpy as np
 
 from pdesolve.arrays import Array
 from pdesolve.errors import InputError
-from pdesolve.geometry.interface import Bore, Circle, Corner, Frame, Pole, Selector
+from pdesolve.geometry.interface import Bore, Circle, Corner, Frame, Pole, Seam, Selector
 from pdesolve.geometry.names import empty_error, overlap_error, readable_point
 from pdesolve.geometry.solid import contacts
 from pdesolve.geometry.solid.bodies import nested
 from pdesolve.geometry.solid.cells import Material, ShellCell, cells_of
-from pdesolve.geometry.solid.circles import bores_of, circles_of
+from pdesolve.geometry.solid.circles import bores_of, circles_of, seams_of
 from pdesolve.geometry.solid.corners import corners_of
 from pdesolve.geometry.solid.integrals import area
 from pdesolve.geometry.solid.islands import with_islands
@@ -151,6 +151,10 @@ class SolidPartition:
     @cached_property
     def circles(self) -> list[Circle]:
         return circles_of(self._shells) if any(shell.bent.any() for shell in self._shells) else []
+
+    @cached_property
+    def seams(self) -> list[Seam]:
+        return [seam for shell in self._shells if shell.bent.any() for seam in seams_of(shell)]
 
     @cached_property
     def bores(self) -> list[Bore]:

@@ -16,7 +16,7 @@ from pdesolve.geometry.solid.slices import boxes_meeting
 from pdesolve.solver.energy.singular import corner_laws, leading_term, sharpness
 from pdesolve.solver.energy.tables import boxes
 
-SHARP = 0.9
+_SHARP = 0.9
 """An edge with a lower exponent is cut through before the first solve."""
 _LOOSE = 4.0
 """The `sharpness` of an edge that no cuts can follow. It is not needed where u is given on both
@@ -54,7 +54,7 @@ class Creases:
         self._exponents, self._strengths, is_held = table[:, 6:].T
         steps = np.sort(abs(self._stops - self._starts), axis=1)
         is_askew = steps[:, 1] > 1e-3 * steps[:, 2]
-        self._is_loose = is_askew & (self._exponents < SHARP) & (is_held == 0)
+        self._is_loose = is_askew & (self._exponents < _SHARP) & (is_held == 0)
 
     def _within(self, lower: Array, upper: Array) -> Met:
         extents = upper - lower
@@ -106,16 +106,10 @@ class Creases:
             lower, upper = boxes([branch.cell for branch in pending])
             rows, pieces, ends, weights = self._within(lower, upper)
             is_inside = (abs(ends.mean(axis=0) - 0.5) < 0.5 - _MARGIN).all(axis=1)
-            kept = is_inside & (self._exponents[pieces] < SHARP)
-            merits, planes = np.swapaxes(
-                [
-                    _best_planes(rows[kept], e, weights[kept], len(lower))
-                    for e in ends[:, kept].T.mT
-                ],
-                0,
-                1,
-            )
-            merits *= (upper - lower).T
+            kept = is_inside & (self._exponents[pieces] < _SHARP)
+            rows, ends, weights = rows[kept], np.moveaxis(ends[:, kept], 2, 0), weights[kept]
+            found = np.array([_best_planes(rows, each, weights, len(lower)) for each in ends])
+            merits, planes = found[:, 0] * (upper - lower).T, found[:, 1]
             rows = np.flatnonzero(merits.any(axis=0))
             axes = merits.argmax(axis=0)[rows]
             cuts = zip(rows.tolist(), axes.tolist(), planes[axes, rows].tolist())
@@ -162,3 +156,6 @@ def _pieces(setting: Setting) -> Iterator[tuple[float, ...]]:
             points = np.c_[np.cos(angles), np.sin(angles)] @ circle.axes[:2]
             for first, last in pairwise(circle.center + circle.radius * points):
                 yield *first, *last, *law
+    for points, sweep in setting.partition.seams:
+        for first, last in pairwise(points):
+            yield *first, *last, *leading_term([np.pi / sweep], False), False

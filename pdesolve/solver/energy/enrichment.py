@@ -8,7 +8,7 @@ added to u. The data are smooth, so no integral needs a graded rule.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -76,8 +76,10 @@ def _points_on(circle: Circle) -> Array:
 def is_resolved(edge: Edge, patches: Patches) -> bool:
     """Whether the patches along an edge are small enough for its functions to help."""
     lower, upper = patches.lower[:, None], patches.upper[:, None]
-    holds = ((lower - 1e-9 <= edge.points[::8]) & (edge.points[::8] <= upper + 1e-9)).all(axis=2)
-    widths = np.median((patches.upper - patches.lower)[holds.any(axis=1)], axis=1)
+    holds: Any = ((lower - 1e-9 <= edge.points[::8]) & (edge.points[::8] <= upper + 1e-9)).all(
+        axis=2
+    )
+    widths = np.median((patches.upper - patches.lower)[holds.sum(axis=1) > 0], axis=1)
     return bool(widths.max(initial=0) < _WIDEST * edge.circle.radius)
 
 
