@@ -36,7 +36,7 @@ class TwoLevel:
         on_all_cores(fill, self._runs)
         self._factors = Factors(*mirrored(rows, columns, reduced), True)
 
-    def solve(self, rhs: Array, transposed: bool = False) -> Array:
+    def solve(self, rhs: Array) -> Array:
         """For right-hand sides (count, size, sides)."""
         return by_parts(self._solved, self._blocks, rhs)
 

@@ -34,6 +34,7 @@ class Assembly:
         self.patches, faces, fields = patches, patches.faces, operator.fields
         (owners, rows), inner, count = faces.sides, faces.inner, len(faces.left)
         self.left, self.outer, self.right = slice(inner), slice(inner, count), slice(count, None)
+        self.single = single
         self.sides = sides = operator.on_sides(patches, faces)
         normals = faces.normals[:, rows]
         widths = 1 / np.linalg.norm(patches.mapped(owners, normals), axis=0)
@@ -106,9 +107,8 @@ class Assembly:
         tests = np.hstack([tests, tests[faces.twins]], dtype=kind)
         tests[self.right] *= -1
         tests[self.outer, found.shape[1] :] = 0
-        tests[: self.right.start, :, 0] += (
-            self.sides.film[:, None] * tests[: self.right.start, :, 1]
-        )
+        firsts = tests[: self.right.start]
+        firsts[:, :, 0] += self.sides.film[:, None] * firsts[:, :, 1]
         terms, own = products(flat(tests), flat(self.both).mT), sources[faces.sides[0]]
         mixes = np.concatenate([own, own[faces.twins]], axis=2)
         return np.hstack(
@@ -120,7 +120,7 @@ class Assembly:
         terms = products(flat(duals), flat(self.both[self.outer]).mT)
         return sums(self.patches.faces.left[self.outer], terms, len(self.patches))
 
-    def blocks(self, single: bool) -> tuple[Array, Array, Array]:
+    def blocks(self) -> tuple[Array, Array, Array]:
         """Rows, columns and blocks (test, trial) of the matrix. The diagonal comes first.
 
         If the form `is_symmetric`, those below it are left out.
@@ -134,9 +134,8 @@ class Assembly:
         )
         is_first = np.isin(np.arange(len(twins)), first)
         film = self.sides.film if self.sides.film.imag.any() else self.sides.film.real
-        film = np.vstack([film, 0 * film[self.left]]).astype(in_precision(film.dtype, single))
-        kind = in_precision(self.both.dtype, single)
-        blocks = np.empty((len(codes), size, size), np.result_type(kind, film))
+        film = np.vstack([film, 0 * film[self.left]]).astype(in_precision(film.dtype, self.single))
+        blocks = np.empty((len(codes), size, size), np.result_type(self.both, film))
 
         def trials(found: Array, sides: Array) -> Array:
             if (own := film[sides][..., None, :]).any():
@@ -145,16 +144,14 @@ class Assembly:
             return flat(found).mT
 
         def fill(rows: Array, sides: Array) -> None:
-            found = self.both[sides, :size].astype(kind, copy=False)
+            found = self.both[sides, :size]
             tests = flat(self.tests(found, sides))
-            tests *= self.signs[sides, None].astype(kind)
+            tests *= self.signs[sides, None].astype(tests.dtype)
             own = self.lifting.block(sides, found[:, :, :, 0]) + self.spaces.volume[rows, :size]
             blocks[rows] = own + (tests @ trials(found, sides)).sum(axis=1)
             tests, sides = tests[is_shared[sides]], sides[is_shared[sides]]
-            couplings, new = (
-                tests @ trials(self.both[twins[sides], :size], twins[sides]),
-                is_first[sides],
-            )
+            couplings = tests @ trials(self.both[twins[sides], :size], twins[sides])
+            new = is_first[sides]
             blocks[places[sides[new]]] = -couplings[new]
             for place, coupling in zip(places[sides[~new]].tolist(), couplings[~new]):
                 blocks[place] -= coupling

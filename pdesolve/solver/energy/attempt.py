@@ -16,7 +16,9 @@ from pdesolve.solver.energy.traces import flat, products
 
 NOISE_PROBES = 5
 _MOST_LONE_PARTS = 4
-_GROUPS = 64
+_BY_VOLUME, _BY_COUNT = 48, 24
+"""In a solid the noise is constant on runs of patches, as finer errors are local. None has more
+than about one in so many of the volume, or of the patches."""
 
 
 class Attempt:
@@ -37,8 +39,9 @@ class Attempt:
         loads = operator.loads(system)
         self.noise, self.levels = self._probes(unbounded)
         probes = system.adjoint_loads(self.noise[..., None], self._fluxes())
-        self.solved = system.solve(self._enriched(system, loads) if edges else loads)
-        self.adjoints = system.adjoints(probes)
+        self.solved = system.solve(self._enriched(system, loads) if edges else loads, probes=probes)
+        assert self.solved.adjoints is not None
+        self.adjoints = self.solved.adjoints
         del system.factors  # What follows needs their room, and the estimate that of the traces.
         self.duals, self.balance = system.traces(self.adjoints), self._balance()
         del self.assembly.both, self.assembly.lifting
@@ -91,7 +94,8 @@ class Attempt:
         noise = np.zeros((len(self.patches), signs.shape[1]))
         measure, groups = self.patches.measure, np.arange(len(noise))
         if self.patches.dim == 3:
-            groups = ((measure.cumsum() - measure / 2) * (_GROUPS / measure.sum())).astype(int)
+            shares = _BY_VOLUME * measure / measure.sum() + _BY_COUNT / len(measure)
+            groups = (shares.cumsum() - shares / 2).astype(int)
         noise[:, :NOISE_PROBES] = random.standard_normal((groups[-1] + 1, NOISE_PROBES))[groups]
         return noise / np.sqrt(np.bincount(groups, measure))[groups, None], signs[parts]
 

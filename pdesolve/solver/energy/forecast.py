@@ -71,7 +71,7 @@ class SolidRefiner:
         """False if nothing can be split."""
         grader, first = self._grader, list(leaves(self._grader.roots))
         now = _present(first, patches, estimate, grader.metric)
-        caution = np.clip(now.total / self._expected, 1, 1.2)
+        caution = np.clip(now.total / self._expected, 1, 1.15)
         excess = max(caution * now.total / (_GOAL * grader.tol), 1.3)
         goal = now.total / excess ** (1 / max(1, math.ceil(math.log(excess, _GAIN) - 0.35)))
         while now.total > goal and len(now.branches) < _GROWTH * len(first) + 20:

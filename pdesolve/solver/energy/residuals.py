@@ -73,7 +73,8 @@ class FaceResiduals:
             assembly.right,
             assembly.sides.held,
         )
-        (_, _, ours, self._jumps), duals, drifts = attempt.solved, attempt.duals, assembly.drifts
+        ours, self._jumps = attempt.solved.traces, attempt.solved.jumps
+        duals, drifts = attempt.duals, assembly.drifts
         self.edge = self._jumps[outer].sum(axis=2)
         self.moduli = (abs(ours[:, :, 1]) @ assembly.weights[..., None])[..., 0]
         self.rounding = _rounding(assembly, ours, duals)

@@ -37,12 +37,14 @@ class Solved(NamedTuple):
 
     rounding: the like of what rounding has added to them.
     traces, jumps: theirs, and their `residuals` on the faces.
+    adjoints: the mixes (patches, probes, tests) of the functions that solve for any probes.
     """
 
     polynomials: Array
     rounding: Array
     traces: Array
     jumps: Array
+    adjoints: Array | None = None
 
 
 class System:
@@ -60,7 +62,7 @@ class System:
     @cached_property
     def factors(self) -> Factors | TwoLevel:
         assembly, count = self.assembly, len(self.patches)
-        rows, columns, blocks = assembly.blocks(self._rough is not None)
+        rows, columns, blocks = assembly.blocks()
         if not assembly.is_symmetric:
             return Factors(rows, columns, blocks)
         own, is_real = blocks[:count], not np.iscomplexobj(blocks)
@@ -73,8 +75,11 @@ class System:
             return TwoLevel(rows, columns, blocks, self.spaces.slowest(_COARSE))
         return Factors(*mirrored(rows, columns, blocks), is_real)
 
-    def solve(self, loads: Loads, passes: int = 8) -> Solved:
-        """Later `passes` mend, and measure, what the first lost to rounding."""
+    def solve(self, loads: Loads, passes: int = 8, probes: Array | None = None) -> Solved:
+        """Later `passes` mend, and measure, what the first lost to rounding.
+
+        probes: from `adjoint_loads`.
+        """
         assembly, spaces, size = self.assembly, self.spaces, self.spaces.size
         film = assembly.sides.film
         dtype = np.result_type(spaces.functions, film if film.imag.any() else float)
@@ -88,11 +93,14 @@ class System:
             found += traces(self.patches, self.patches.faces, others, assembly.sides.conormals)
         if loads.known is not None:
             found += loads.known
-        before = np.inf
+        before, adjoints = np.inf, None
         for _ in range(passes):
             left = assembly.tested(residuals(found, assembly.sides, loads.faces))
             left += inside + mixes[..., :size] @ spaces.volume.mT
-            step = self.factors.solve(-left[..., :size].mT).mT
+            if probes is not None and adjoints is None:
+                step, adjoints = self._with_adjoints(-left[..., :size], probes)
+            else:
+                step = self.factors.solve(-left[..., :size].mT).mT
             mixes[..., :size] += step
             found += self.traces(step)
             change, is_settled = float(np.linalg.norm(step)), self._is_settled(step, mixes)
@@ -105,7 +113,7 @@ class System:
             step *= self._shares_left(step, mixes)[:, None]
         rounding = step @ spaces.functions[:, :size]
         jumps = residuals(found, assembly.sides, loads.faces)
-        return Solved(mixes @ spaces.functions + others, rounding, found, jumps)
+        return Solved(mixes @ spaces.functions + others, rounding, found, jumps, adjoints)
 
     def _shares_left(self, step: Array, mixes: Array) -> Array:
         """Of each problem's last step. A level must not hide the error in the fluxes."""
@@ -130,14 +138,18 @@ class System:
         data = data + sources @ (spaces.totals.mT - spaces.volume[:, size:])
         return np.concatenate([data, sources], axis=2)
 
-    def adjoints(self, loads: Array) -> Array:
-        """Mixes (patches, k, tests) of the functions, for `adjoint_loads`."""
-        data, sources = np.split(loads, [self.spaces.size], axis=2)
-        found = self.factors.solve(data.mT, transposed=True).mT
-        if self._rough and np.linalg.norm(found) > _SOFTEST * np.linalg.norm(data):
+    def _with_adjoints(self, data: Array, probes: Array) -> tuple[Array, Array]:
+        theirs, sources = np.split(probes, [self.spaces.size], axis=2)
+        if isinstance(self.factors, TwoLevel):  # One iteration serves both.
+            both = self.factors.solve(np.hstack([data, theirs]).mT).mT
+            step, found = np.split(both, [data.shape[1]], axis=1)
+        else:
+            step = self.factors.solve(data.mT).mT
+            found = self.factors.solve(theirs.mT, transposed=True).mT
+        if self._rough and np.linalg.norm(found) > _SOFTEST * np.linalg.norm(theirs):
             raise np.linalg.LinAlgError("a mode is too soft for single precision")
         mixes = np.concatenate([found, sources], axis=2)
-        return mixes.astype(in_precision(mixes.dtype, self._rough is not None))
+        return step, mixes.astype(in_precision(mixes.dtype, self.assembly.single))
 
     def traces(self, mixes: Array) -> Array:
         """Of mixes (patches, k, n) of the first n functions."""
