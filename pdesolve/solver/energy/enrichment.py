@@ -42,7 +42,7 @@ class Edge(NamedTuple):
     points: Array
 
 
-def edges_of(setting: Setting) -> list[Edge]:
+def edges_of(setting: Setting, tol: float) -> list[Edge]:
     """The largest sharp circular edges that have one isotropic material, and room for rings.
 
     Where materials meet, the singular flux on their interface would need a graded rule.
@@ -59,7 +59,7 @@ def edges_of(setting: Setting) -> list[Edge]:
         )
         rim = min((each for each in rims if each.share), key=lambda each: each.depth, default=None)
         if rim and rim.depth:
-            found.append(Edge(circle, rim.leading(_ORDER), region, _points_on(circle)))
+            found.append(Edge(circle, rim.leading(_ORDER, tol), region, _points_on(circle)))
         if len(found) == _MOST_EDGES:
             break
     return found

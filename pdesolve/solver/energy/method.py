@@ -40,7 +40,7 @@ class Energy:
         check_suited(setting, operator)
         self.tol, self.budget, self._setting = tol, budget, setting
         self._degree = max(3, *layout.degrees) if layout else _degree(setting, tol)
-        grader, self._edges = Grader(setting, operator, self._degree, tol), edges_of(setting)
+        grader, self._edges = Grader(setting, operator, self._degree, tol), edges_of(setting, tol)
         if layout is not None:
             grader.roots = replay(layout, setting.partition.cells)
         self.roots, self._is_laid_out = grader.roots, layout is not None

@@ -118,10 +118,12 @@ class Rim:
         order = min(round(0.4 * degree * max(self.share, 0.15) ** 0.35), HIGHEST_ORDER)
         return self._summed(steps, free, 1.1 + (degree > 8), order)
 
-    def leading(self, order: int) -> RingSources:
+    def leading(self, order: int, tol: float) -> RingSources:
         """The lowest singular terms alone, for patches that leave the rest to their polynomials."""
         step = min(0.45 * self._opening, 0.6)  # Coarser rings leave ripples in the flux on a face.
-        return self._summed(self.depth * np.exp(-np.arange(0, 13, step)), 0, 0.7, order)
+        # The flux within the last ring is misplaced.
+        span = np.clip(1 - math.log(tol) / (self.wedge.exponents[0] or 1), 13, 29)
+        return self._summed(self.depth * np.exp(-np.arange(0, span, step)), 0, 0.7, order)
 
     def _summed(self, steps: Array, free: int, spread: float, order: int) -> RingSources:
         """The `free` outer rings, and sums of the others for exponents within a `spread`."""
