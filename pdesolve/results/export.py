@@ -56,7 +56,9 @@ def format_of(path: Path) -> str:
     )
 
 
-def export(solution: Solution, path: str | os.PathLike[str], size: float | None) -> None:
+def export(
+    solution: Solution, path: str | os.PathLike[str], size: float | None, fields: object = None
+) -> None:
     name = format_of(target := as_path(path))
     with atomic_path(target) as scratch:
         mesh = sampled_mesh(solution, size, surface=name == "ply")

@@ -45,6 +45,9 @@ def plot_values(
     surface: bool,
     ax: Any,
     colors: dict[str, Any],
+    window: Any,
+    contours: Any,
+    streamlines: Any,
 ) -> Figure:
     """`cuts` holds the x, y and z of `Solution.plot`, and `colors` its cmap, vmin and vmax."""
     take, label = _PARTS[checked_choice("part", part, _PARTS)]

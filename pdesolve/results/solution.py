@@ -122,6 +122,9 @@ class Solution:
         y: float | None = None,
         z: float | None = None,
         surface: bool = False,
+        window: Any = None,
+        contours: Any = None,
+        streamlines: Any = None,
         ax: Any = None,
         cmap: Any = None,
         vmin: float | None = None,
@@ -132,12 +135,18 @@ class Solution:
         part: "real", "imag", "abs" or "angle".
         x, y, z: for a solid, the plane to slice it along; by default one on which u varies much.
         surface: show a solid from outside instead.
+        window: the lower and upper corners of the part to draw, at full resolution.
+        contours: how many level lines to draw, or their values.
+        streamlines: a vector, such as `-grad(u)`, whose lines are drawn.
         cmap, vmin, vmax: as in Matplotlib.
         """
         from pdesolve.results.plots import plot_values
 
         colors = {"cmap": cmap, "vmin": vmin, "vmax": vmax}
-        return plot_values(self, expression, part, (x, y, z), surface, ax, colors)
+        planes = x, y, z
+        return plot_values(
+            self, expression, part, planes, surface, ax, colors, window, contours, streamlines
+        )
 
     def plot_patches(
         self,
@@ -152,14 +161,17 @@ class Solution:
 
         return plot_patches(self, (x, y, z), ax)
 
-    def export(self, path: str | os.PathLike[str], size: float | None = None) -> None:
+    def export(
+        self, path: str | os.PathLike[str], size: float | None = None, *, fields: Any = None
+    ) -> None:
         """Write the values on a mesh, as `u` or as `u_real` and `u_imag`. Use .vtu for ParaView.
 
         size: a uniform length for the mesh's edges. By default they follow the solution.
+        fields: expressions by name, such as `{"q": -k * grad(u)}`, to write beside u.
         """
         from pdesolve.results.export import export
 
-        export(self, path, size)
+        export(self, path, size, fields)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole solution, but not its equation, to a .npz file for `ps.load`."""
