@@ -19,6 +19,7 @@ from pdesolve.equations.lowering import Lowering, region_key
 from pdesolve.equations.symbols import symbols_in
 from pdesolve.errors import InputError
 from pdesolve.geometry.domain import Domain
+from pdesolve.geometry.interface import Frame
 
 
 class RegionIntegrand:
@@ -34,7 +35,7 @@ class RegionIntegrand:
     def __init__(
         self, formula: sp.Expr, callables: Sequence[Sampled], domain: Domain, cores: Sequence[Core]
     ) -> None:
-        self._domain, self.cores = domain, cores
+        self._domain, self._callables, self.cores = domain, callables, cores
         self._inputs = sorted(symbols_in(formula), key=str) if self.cores else []
         rows = formula, *(core.expression for core in self.cores), *self._inputs
         self._formulas = Formulas(rows, callables)
@@ -61,6 +62,22 @@ class RegionIntegrand:
         rows = self._formulas(points, normals, region, unknowns)
         self.is_complex |= np.iscomplexobj(rows[0])
         return np.array(np.broadcast_arrays(points[0], *rows)[1:]) + 0.0
+
+    def in_frame(
+        self, frame: Frame, points: Array, normals: Array | None, derivatives: Sequence[Array]
+    ) -> Array:
+        """Its values, finite or not, from arguments in unit coordinates."""
+        scaled = [frame.along_physical(d, n) / frame.scale**n for n, d in enumerate(derivatives)]
+        normals = None if normals is None else frame.along_physical(normals)
+        return self.rows(frame.to_physical(points), normals, *scaled)[0]
+
+    def with_seams(self, seams: Sequence[sp.Expr], is_complex: bool) -> RegionIntegrand:
+        """The same, for a u that may be singular at the zeros of these formulas."""
+        if not seams:
+            return self
+        formula = self._formulas.expressions[0]
+        cores = cores_of((formula, *(sp.sign(seam, evaluate=False) for seam in seams)), is_complex)
+        return RegionIntegrand(formula, self._callables, self._domain, cores)
 
     def spread(self, ranges: Sequence[tuple[Array, Array]]) -> Array:
         """A bound on how much it varies while each of its inputs stays in its range."""
@@ -94,15 +111,11 @@ class Integrand:
         self.regions = expression.regions
 
     def within(
-        self,
-        regions: Sequence[Any],
-        membership: Sequence[bool],
-        is_complex: bool = True,
-        seams: Sequence[sp.Expr] = (),
+        self, regions: Sequence[Any], membership: Sequence[bool], is_complex: bool = True
     ) -> RegionIntegrand:
         """Its form in the region that lies in those of `regions` that `membership` marks.
 
-        is_complex: whether u may be. seams: formulas at whose zeros u may be singular.
+        is_complex: whether u may be.
         """
         inside = set(itertools.compress(regions, membership))
         dim, expression = self._domain.dim, self._expression
@@ -114,8 +127,7 @@ class Integrand:
                 raise InputError("delta cannot be integrated. Evaluate the solution at its point.")
             expression.compiled[key] = lowered, lowering.callables
         formula, callables = expression.compiled[key]
-        cores = cores_of((formula, *(sp.sign(seam, evaluate=False) for seam in seams)), is_complex)
-        return RegionIntegrand(formula, callables, self._domain, cores)
+        return RegionIntegrand(formula, callables, self._domain, cores_of((formula,), is_complex))
 
 
 def integrand(expression: Any, domain: Domain, cut: bool = False) -> Integrand:
@@ -124,5 +136,5 @@ def integrand(expression: Any, domain: Domain, cut: bool = False) -> Integrand:
     cut: whether it gets regions along those of its jumps and kinks that are shapes.
     """
     if isinstance(expression, Equation):
-        raise InputError(f"{expression} is an equation. Integrate an expression, such as dn(u).")
+        raise InputError(f"{expression} is an equation. Give an expression, such as dn(u).")
     return Integrand(outlined(as_expression(expression), domain, cut), domain)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import sympy as sp
@@ -20,23 +20,28 @@ _NEAR = 1e-9
 
 
 def overlay(
-    branches: Sequence[Branch], cells: Sequence[Cell], part: int | None
+    branches: Sequence[Branch], cells: Sequence[Cell], is_wanted: Callable[[Cell], bool]
 ) -> Iterator[tuple[Branch, Cell]]:
-    """`cells` cut as `branches` are, with the leaf of each. With a `part`, only those on it."""
+    """`cells` cut as `branches` are, with the leaf of each. Only the wanted ones."""
     for cell in cells:
-        if part is not None and all(face.part != part for face in cell.boundary):
+        if not is_wanted(cell):
             continue
-        branch = branches[0]
-        if len(branches) > 1:
-            points = cell.rule(3).points
-            branch = max(branches, key=lambda each: each.cell.contains(points, 0.0).sum())
+        branch = holder(branches, cell)
         if not branch.children:
             yield branch, cell
             continue
         for children, half in zip(
             (branch.below, branch.above), cell.split(branch.axis, branch.position)
         ):
-            yield from overlay(children or branch.children, half, part)
+            yield from overlay(children or branch.children, half, is_wanted)
+
+
+def holder(branches: Sequence[Branch], cell: Cell) -> Branch:
+    """The branch in which a cell lies."""
+    if len(branches) == 1:
+        return branches[0]
+    points = cell.rule(3).points
+    return max(branches, key=lambda each: each.cell.contains(points, 0.0).sum())
 
 
 def cut_at_singularities(cell: Cell, piece: Piece) -> list[Cell]:

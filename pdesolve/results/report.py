@@ -28,6 +28,7 @@ class Report:
     residual: the weighted residual on fresh points, relative to the solution's L² norm.
     error_estimate, residual: None until the estimate has been computed.
     tol: the tolerance that the solve was held to, if any.
+    goal_errors: the estimate for each of the `goals`, if there were any.
     form: "least_squares" or "energy".
     """
 
@@ -43,14 +44,17 @@ class Report:
     history: Sequence[Round] = ()
     tol: float | None = None
     form: str = "least_squares"
+    goal_errors: tuple[float, ...] = ()
 
     def __repr__(self) -> str:
         low, high = self.degrees
+        goals = ", ".join(map(_figure, self.goal_errors))
         rows = {
             "form": self.form.replace("_", " "),
             "patches": f"{self.patches:,}, of degree {low}" + f" to {high}" * (high > low),
             "unknowns": f"{self.unknowns:,} ({self.singular:,} singular, {self.coupled:,} coupled)",
             "error estimate": _figure(self.error_estimate),
+            **({"goal errors": goals} if goals else {}),
             "residual": _figure(self.residual),
             "rounds": max(1, len(self.history)),
             "memory": readable_size(self.memory),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
@@ -13,12 +14,16 @@ from numpy.typing import ArrayLike
 
 from pdesolve.arrays import Array, chunks, stack_points
 from pdesolve.discretisation.layout import Branch, Layout, leaves, locate
+from pdesolve.discretisation.norms import DEFAULT_TOL
+from pdesolve.equations.formulas import show_point
 from pdesolve.equations.interface import Statement
+from pdesolve.equations.language import u
 from pdesolve.equations.statement import compile_problem
 from pdesolve.errors import InputError
 from pdesolve.geometry.domain import Domain
 from pdesolve.results.piece import Piece, slack
 from pdesolve.results.report import Report
+from pdesolve.results.spots import Spot, spots_of
 from pdesolve.threads import on_all_cores
 
 if TYPE_CHECKING:
@@ -74,6 +79,29 @@ class Solution:
             return estimate
         return self.report.error_estimate
 
+    @property
+    def goal_errors(self) -> tuple[float, ...]:
+        """An estimate of the relative error of each of the `goals` of the solve."""
+        return self.report.goal_errors
+
+    @property
+    def tol(self) -> float:
+        """The tolerance that the solve was held to, or the default one."""
+        return self.report.tol or DEFAULT_TOL[self.domain.dim]
+
+    @cached_property
+    def spots(self) -> Sequence[Spot] | None:
+        """Where u may be singular; None if it was loaded from a file that does not say."""
+        return spots_of(self.statement(""), self.tol) if self.problem else None
+
+    def __getitem__(self, expression: Any) -> Callable[..., Array]:
+        """An expression in u as a function of points, with its components on the first axes."""
+        from pdesolve.results.values import evaluator
+
+        return evaluator(self, expression)
+
+    __iter__ = None  # Python would otherwise count through __getitem__ for ever.
+
     def __call__(self, *coordinates: ArrayLike) -> Array:
         """The values; NaN outside the closed domain."""
         return self._derivatives(coordinates, [()])[0]
@@ -85,15 +113,7 @@ class Solution:
 
     def residual(self, *coordinates: ArrayLike) -> Array:
         """The left side of the equation minus its right side, point sources apart."""
-        if self.problem is None:
-            raise InputError(
-                "A loaded solution does not hold its equation. Solve the problem again to see "
-                "its residual."
-            )
-        self._statement = self._statement or compile_problem(
-            self.problem, self.regions, self.frame.angle
-        )
-        equations = self._statement.equations
+        equations = self.statement(" to see its residual").equations
 
         def residual(branch: Branch, points: Array) -> Array:
             form = equations[branch.cell.region]
@@ -106,12 +126,41 @@ class Solution:
     def integrate(self, expression: Any, over: Any = None) -> float | complex:
         """The integral of an expression in u: over the domain, a region or part of the boundary.
 
-        `over` is a region or a boundary by name, a shape, `...` for the whole boundary, or any
-        other key that `bc` takes.
+        `over` is a region or a boundary by name, a shape, `...` for the whole boundary, any
+        other key that `bc` takes, a `ps.section` or a `ps.outline`.
         """
         from pdesolve.results.integrals import integrate
 
         return integrate(self, expression, over)
+
+    def flux(self, over: Any) -> float | complex:
+        """The integral of n · K∇u over a boundary, a section or an outline, with n outward.
+
+        K is what stands inside the equation's `div`, and one if there is none.
+        """
+        from pdesolve.results.integrals import flux
+
+        return flux(self, over)
+
+    def mean(self, expression: Any = u, over: Any = None) -> float | complex:
+        """The integral of an expression, divided by the length, area or volume of `over`."""
+        return self.integrate(expression, over) / self.integrate(1, over)
+
+    def max(self, expression: Any = u, over: Any = None) -> float:
+        """The greatest value of a real expression on the closure of `over`, as in `integrate`."""
+        return self._extreme(expression, over, 1)[0]
+
+    def min(self, expression: Any = u, over: Any = None) -> float:
+        """As `max`, the least value."""
+        return self._extreme(expression, over, -1)[0]
+
+    def argmax(self, expression: Any = u, over: Any = None) -> tuple[float, ...]:
+        """A point at which the expression has its `max`."""
+        return tuple(self._extreme(expression, over, 1)[1].tolist())
+
+    def argmin(self, expression: Any = u, over: Any = None) -> tuple[float, ...]:
+        """A point at which the expression has its `min`."""
+        return tuple(self._extreme(expression, over, -1)[1].tolist())
 
     def plot(
         self,
@@ -193,6 +242,33 @@ class Solution:
         """The leaves that hold some of the unit `points`, with their indices."""
         return locate(self.roots, points, slack(self.frame))
 
+    def statement(self, remedy: str) -> Statement:
+        """The compiled problem. A loaded solution has none, and its error offers the `remedy`."""
+        if self.problem is None:
+            raise InputError(
+                f"A loaded solution does not hold its equation. Solve the problem again{remedy}."
+            )
+        self._statement = self._statement or compile_problem(
+            self.problem, self.regions, self.frame.angle
+        )
+        return self._statement
+
+    def to_unit(self, points: Array) -> Array:
+        """Points far outside come closer, so that the geometry meets no NaN or overflow."""
+        unit = self.frame.to_unit(points)
+        unit[:, ~(abs(unit) < 2).all(axis=0)] = 2
+        return unit
+
+    def show(self, point: Array) -> str:
+        """A point in unit coordinates, for a message."""
+        physical = self.frame.to_physical(point.round(7)[:, None])[:, 0]
+        return show_point(np.where(abs(physical) < 1e-7 * self.frame.scale, 0.0, physical))
+
+    def _extreme(self, expression: Any, over: Any, sign: float) -> tuple[float, Array]:
+        from pdesolve.results.extremes import extreme
+
+        return extreme(self, expression, over, sign)
+
     def _derivatives(
         self, coordinates: tuple[ArrayLike, ...], orders: Sequence[tuple[int, ...]]
     ) -> Array:
@@ -213,8 +289,7 @@ class Solution:
         result = np.full((count, points.shape[1]), outside)
 
         def fill(run: slice) -> None:
-            unit = self.frame.to_unit(points[:, run])
-            unit[:, ~(abs(unit) < 2).all(axis=0)] = 2  # the geometry need not meet NaN or overflow
+            unit = self.to_unit(points[:, run])
             for branch, indices in self.holders(unit):
                 result[:, run][:, indices] = function(branch, unit.take(indices, axis=1))
 

@@ -19,6 +19,7 @@ from pdesolve.results import archive
 from pdesolve.results.piece import PatchPiece, Piece, WholePiece
 from pdesolve.results.report import Report, Round
 from pdesolve.results.solution import Solution
+from pdesolve.results.spots import KINDS, Spot
 from pdesolve.results.stored_functions import (
     Move,
     Record,
@@ -44,6 +45,8 @@ def save(solution: Solution, path: str | os.PathLike[str]) -> None:
         "complex": bool(solution.is_complex),
         "report": _report_record(solution.report),
     }
+    if solution.spots is not None:
+        contents["spots"] = [_spot_record(spot, solution.frame) for spot in solution.spots]
     if isinstance(first, WholePiece):
         contents["network"] = network_record(first.network)
     else:
@@ -78,7 +81,29 @@ def load(path: str | os.PathLike[str]) -> Solution:
                 report.form,
                 angle,
             )
-        return Solution(domain, regions, roots, pieces, layout, report, dtype is complex)
+        solution = Solution(domain, regions, roots, pieces, layout, report, dtype is complex)
+        if "spots" in contents:
+            solution.spots = [_spot_from(record, frame) for record in contents["spots"]]
+        return solution
+
+
+def _spot_record(spot: Spot, frame: Frame) -> Record:
+    return {
+        "kind": spot.kind,
+        "exponent": float(spot.exponent),
+        "point": frame.to_physical(spot.point[:, None])[:, 0],
+        "axis": spot.axis * frame.scale,
+        "radius": float(spot.radius * frame.scale),
+    }
+
+
+def _spot_from(record: Record, frame: Frame) -> Spot:
+    if record["kind"] not in KINDS:
+        raise ValueError("a singular place is of no known kind")
+    point, axis = (checked(record[name], len(frame.origin)) for name in ("point", "axis"))
+    exponent, radius = (float(checked(record[name])) for name in ("exponent", "radius"))
+    point = frame.to_unit(point[:, None])[:, 0]
+    return Spot(record["kind"], exponent, point, axis / frame.scale, radius / frame.scale)
 
 
 def _cell_record(branch: Branch, pieces: dict[Branch, Any]) -> Record:
@@ -134,6 +159,7 @@ def _matched(
 def _report_record(report: Report) -> Record:
     record = {name: getattr(report, name) for name in (*_COUNTS, *_FIGURES, "degrees", "residual")}
     rounds = [{name: getattr(each, name) for name in _ROUND} for each in report.history]
+    record["goal_errors"] = list(report.goal_errors)
     return {**record, "history": rounds, "tol": report.tol, "form": report.form}
 
 
@@ -150,5 +176,6 @@ def _report_from(record: Record) -> Report:
         history=tuple(Round(**each) for each in rounds),
         tol=None if record.get("tol") is None else float(record["tol"]),
         form="energy" if record.get("form") == "energy" else "least_squares",
+        goal_errors=tuple(map(float, record.get("goal_errors", ()))),
         **numbers,
     )

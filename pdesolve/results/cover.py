@@ -1,0 +1,131 @@
+"""The range that `over=` names, as charts on each of which one patch and one formula hold."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import sympy as sp
+
+from pdesolve.arrays import Array
+from pdesolve.equations.cores import cores_of
+from pdesolve.equations.expression import Equation, as_expression
+from pdesolve.equations.forms import PlacedForm
+from pdesolve.equations.integrands import RegionIntegrand, integrand
+from pdesolve.equations.lowering import unknown
+from pdesolve.equations.selectors import selector
+from pdesolve.equations.tracing import with_traces
+from pdesolve.errors import InputError
+from pdesolve.geometry.domain import Domain
+from pdesolve.geometry.inner import Surface, Trace
+from pdesolve.geometry.interface import Cell, Charts
+from pdesolve.results.overlay import cut_at_singularities, overlay, seams
+from pdesolve.results.piece import Piece
+from pdesolve.results.solution import Solution, jet
+
+
+class Tile(NamedTuple):
+    """Charts of a cell or of some of its faces, with the piece and the function there."""
+
+    charts: Charts
+    cell: Cell
+    piece: Piece
+    function: RegionIntegrand
+
+    def values(self, points: Array, normals: Array | None, derivatives: Any = None) -> Array:
+        """The function, finite or not, of the piece's `jet` or of other `derivatives`."""
+        if derivatives is None:
+            derivatives = jet(self.piece, points, self.function.order)
+        return self.function.in_frame(self.piece.frame, points, normals, derivatives)
+
+
+class Flux:
+    """n · K∇u as an integrand, with the K of a solution's own equation."""
+
+    regions = ()
+
+    def __init__(self, solution: Solution) -> None:
+        self._domain = solution.domain
+        self._forms = solution.statement(", or integrate k * dn(u) with your own k").fluxes
+
+    def in_material(self, region: int, is_complex: bool) -> RegionIntegrand:
+        form = self._forms[region]
+        assert isinstance(form, PlacedForm)
+        formula = sp.Add(*(each * unknown(axis) for axis, each in enumerate(form.terms.groups[1])))
+        cores = cores_of((formula,), is_complex)
+        return RegionIntegrand(formula, form.terms.callables, self._domain, cores)
+
+    def __repr__(self) -> str:
+        return "the flux"
+
+
+def is_surface(domain: Domain, over: Any) -> bool:
+    """Whether `over` has a dimension less than the domain."""
+    if isinstance(over, str) and over in domain.region_names and over in domain.boundary_names:
+        raise InputError(
+            f"{over!r} names both a region and a boundary. For the boundary use over=({over!r},); "
+            f"for the region, multiply by ps.piecewise({{{over!r}: 1, ...: 0}})."
+        )
+    is_name = isinstance(over, str) and over in domain.region_names
+    return not (over is None or isinstance(over, Domain) or is_name)
+
+
+def cover(solution: Solution, expression: Any, over: Any, cut: bool) -> list[Tile]:
+    """cut: whether to cut the domain along the expression's jumps, where those are shapes."""
+    domain = solution.domain
+    if isinstance(over, Surface) and over.dim != domain.dim:
+        raise InputError(f"{over!r} is {over.dim}D, but the domain is {domain.dim}D.")
+    if not isinstance(expression, Equation | Flux):
+        expression = with_traces(as_expression(expression), domain.bounds, {})
+    try:
+        tiles = list(_tiles(solution, expression, over, cut))
+    except InputError:
+        if not cut:
+            raise
+        tiles = list(_tiles(solution, expression, over, False))
+    if not tiles:
+        raise InputError(f"{over!r} does not overlap the domain. Check its position.")
+    return tiles
+
+
+def _tiles(solution: Solution, expression: Any, over: Any, cut: bool) -> Iterator[Tile]:
+    domain, is_complex = solution.domain, solution.is_complex
+    whole = expression if isinstance(expression, Flux) else integrand(expression, domain, cut)
+    on_surface, is_inner = is_surface(domain, over), isinstance(over, Surface)
+    shapes = [over.behind(domain)] if is_inner else [] if on_surface or over is None else [over]
+    regions = list(dict.fromkeys([*solution.regions, *whole.regions, *shapes]))
+    selectors = [selector(over, domain)] if on_surface and not is_inner and over is not ... else []
+    partition = domain.partition(regions, selectors, solution.frame.angle)
+    held, part = partition.memberships, 0 if selectors else None
+
+    trace = Trace(shapes[0], partition, regions.index(shapes[0])) if is_inner else None
+
+    def is_wanted(cell: Cell) -> bool:
+        if trace:
+            return trace.may_touch(cell)
+        if on_surface:
+            return any(part in (None, face.part) for face in cell.boundary)
+        return not shapes or held[cell.region][regions.index(over)]
+
+    def charts(cell: Cell) -> Sequence[Charts]:
+        if trace:
+            return trace.charts(cell)
+        return cell.boundary_charts(part) if on_surface else cell.charts()
+
+    @cache
+    def function(material: int, region: int, gaps: tuple[Any, ...] = ()) -> RegionIntegrand:
+        if isinstance(whole, Flux):
+            return whole.in_material(material, is_complex).with_seams(gaps, is_complex)
+        return whole.within(regions, held[region], is_complex).with_seams(gaps, is_complex)
+
+    if selectors or len(regions) > len(solution.regions):
+        pairs = list(overlay(solution.roots, partition.cells, is_wanted))
+    else:
+        pairs = [(branch, branch.cell) for branch in solution.pieces if is_wanted(branch.cell)]
+    for branch, uncut in pairs:
+        piece, place = solution.pieces[branch], (branch.cell.region, uncut.region)
+        order = function(*place, ()).order
+        for cell in cut_at_singularities(uncut, piece) if order >= 0 else [uncut]:
+            own = function(*place, seams(cell, piece) if order > 0 else ())
+            yield from (Tile(each, cell, piece, own) for each in charts(cell) if len(each.bent))

@@ -1,0 +1,222 @@
+"""The greatest and least values of an expression in a solution.
+
+An adaptive rule resolves the expression, with whatever hides between nodes. Its interpolants point
+to the peaks, and those that may be the highest are climbed on the expression itself.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.polynomial.legendre import legvander
+from scipy.ndimage import maximum_filter
+
+from pdesolve.arrays import Array
+from pdesolve.errors import InputError, ToleranceError
+from pdesolve.geometry.boxes import Boxes, Measures, Term, moments
+from pdesolve.geometry.integration import Goal, adaptive_integral
+from pdesolve.geometry.level_sets import misfits
+from pdesolve.results.climbing import around, climb, lattice, polish
+from pdesolve.results.cover import Tile, cover
+from pdesolve.results.infinities import growth
+from pdesolve.results.integrals import samplers
+from pdesolve.results.sampling import Sampler, SolutionTerm
+from pdesolve.results.solution import Solution
+from pdesolve.results.spots import KINDS, Spot
+
+_MOST_STARTS = 40
+
+
+class _Grids(NamedTuple):
+    """The values (n, q_0, q_1, ...) at the Gauss nodes of some boxes."""
+
+    scout: _Scout
+    boxes: Boxes
+    values: Array
+
+
+@dataclass
+class _Survey:
+    """What the rules have seen of `sign` times the function."""
+
+    sign: float
+    grids: list[_Grids] = field(default_factory=list)
+    top: float = -np.inf
+
+
+class _Scout(SolutionTerm):
+    """A term that reports its values, and weighs what may hide by its height, not its integral."""
+
+    def __init__(self, tile: Tile, sampler: Sampler, survey: _Survey, cuts: int = 0) -> None:
+        super().__init__(tile.charts, sampler, 1e-6, cuts)
+        self.tile, self._survey, self._overhangs = tile, survey, False
+
+    @np.errstate(all="ignore")
+    def reduced(self, boxes: Boxes, points: Array, jacobians: Array, values: Array) -> Measures:
+        found, survey = super().reduced(boxes, points, jacobians, values), self._survey
+        heights = np.nan_to_num(survey.sign * values[0, 0].real, posinf=1e300, neginf=-1e300)
+        self._overhangs |= bool(jacobians.min() < -1e-9 * jacobians.max())
+        survey.grids.append(_Grids(self, boxes, heights))
+        flat = heights.reshape(len(heights), -1)
+        survey.top = survey.top if self._overhangs else max(survey.top, flat.max())
+        hidden = found.doubt / (found.volume[:, None] + 1e-300)
+        is_wide = boxes.spans.max(axis=(1, 2)) > 1e-9
+        may_win = flat.max(axis=1) + np.ptp(flat, axis=1) + hidden.sum(axis=1) > survey.top
+        found.doubt = np.where((may_win & is_wide)[:, None], hidden, 0)
+        return found
+
+    def cut(self, boxes: Boxes) -> tuple[Array, Term | None]:
+        is_cut, term = super().cut(boxes)
+        if term is None:
+            return is_cut, None
+        tile = self.tile._replace(charts=term.charts)
+        return is_cut, _Scout(tile, self._sampler, self._survey, self._cuts + 1)
+
+    @np.errstate(all="ignore")
+    def height(self, charts: Array, places: Array) -> Array:
+        """A cone may overhang its cell, and has no height there."""
+        points, _, normals = self.charts.at(charts, places)
+        values = self._survey.sign * self.tile.values(points, normals).real
+        if self._overhangs:
+            values[~self.tile.cell.contains(points)] = -np.inf
+        return np.where(np.isnan(values), -np.inf, values)
+
+
+class _Starts(NamedTuple):
+    """Peaks of interpolants: a bound on each height, charts, parameters (k, n) and spacings."""
+
+    scout: _Scout
+    bounds: Array
+    charts: Array
+    places: Array
+    widths: Array
+
+
+class _Peak(NamedTuple):
+    height: float
+    scout: _Scout
+    chart: int
+    place: Array
+
+    @property
+    def point(self) -> Array:
+        return self.scout.charts.at(np.array([self.chart]), self.place[:, None]).points[:, 0]
+
+
+def extreme(solution: Solution, expression: Any, over: Any, sign: float) -> tuple[float, Array]:
+    """The maximum, or with `sign` -1 the minimum, and a point at which it is taken."""
+    tiles, survey = cover(solution, expression, over, True), _Survey(sign)
+    name = f"The {'maximum' if sign > 0 else 'minimum'} of {expression}"
+    scouts = [_Scout(*each, survey) for each in zip(tiles, samplers(solution, tiles, 1e-6))]
+    first = [scout.measure(scout.whole()) for scout in scouts]
+    if any(tile.function.is_complex for tile in tiles):
+        raise InputError(f"{name} is not defined: it is complex. Take abs(...), .real or .imag.")
+    total = Measures.joined(first)
+    size, level = total.modulus.sum() / total.volume.sum(), total.value.sum() / total.volume.sum()
+    estimate = solution.report.error_estimate or 0.0
+
+    def infinite(point: Array, cause: str) -> InputError:
+        return InputError(
+            f"{name} is infinite: it grows without bound towards {solution.show(point)}, "
+            f"where {cause}, or leave its surroundings out with over=."
+        )
+
+    order = max(tile.function.order for tile in tiles)
+    if order >= 0:
+        noise = min(30 * estimate + 1e-9, 0.03) * size
+        if found := growth(tiles, _spots(solution, order, name), sign, noise):
+            raise infinite(found[1], KINDS[found[0].kind])
+    doubt = None
+    if any(tile.function.cores or not tile.function.is_linear for tile in tiles):
+        outcome = adaptive_integral(scouts, Goal(1e-3, 1e-3))
+        doubt = None if outcome.is_reached or outcome.diverges else outcome.place
+    spread = abs(survey.top - sign * level.real)
+    enough = max(0.003 * estimate * min(spread, abs(survey.top)), 1e-14 * size, 1e-300)
+    peak = _highest(survey, enough)
+    if _is_pole(peak, size):
+        raise infinite(peak.point, "it has a pole. Bound the formula")
+    if doubt is not None:
+        raise ToleranceError(
+            f"{name} cannot be found: it varies too quickly near {solution.show(doubt)} to be "
+            "resolved. Leave that part out with over=, or smooth the formula.",
+            solution,
+        )
+    return sign * peak.height + 0.0, solution.frame.to_physical(peak.point[:, None])[:, 0]
+
+
+def _spots(solution: Solution, order: int, name: str) -> Sequence[Spot]:
+    if solution.spots is None and order > 0:
+        raise InputError(
+            f"{name} may be infinite at a corner, and this solution's file is too old to say which "
+            "are singular. Solve the problem again."
+        )
+    return solution.spots or ()
+
+
+def _highest(survey: _Survey, enough: float) -> _Peak:
+    best: _Peak | None = None
+    every = [starts for grids in survey.grids for starts in _starts(grids, survey.top)]
+    for scout, bounds, *rest in sorted(every, key=lambda each: -each.bounds.max()):
+        rows = np.flatnonzero(bounds > (best.height + enough if best else -np.inf))
+        if not len(rows):
+            break
+        rows = np.sort(rows[np.argsort(-bounds[rows])[:_MOST_STARTS]])
+        charts, starts, widths = (each[..., rows] for each in rest)
+        places, tops = climb(scout.height, charts, starts, widths, enough)
+        row = tops.argmax()
+        place, top = places[:, row], float(tops[row])
+        if np.isfinite(top) and len(place) > 1:
+            place, top = polish(scout.height, charts[row], place, top, widths[:, row], enough)
+        if best is None or top > best.height:
+            best = _Peak(top, scout, charts[row], place)
+    assert best is not None
+    return best
+
+
+def _starts(grids: _Grids, top: float) -> Iterator[_Starts]:
+    """The local maxima, sides included, of the interpolants that may reach `top`."""
+    scout, boxes, values = grids
+    flat = values.reshape(len(values), -1)
+    rows = np.flatnonzero(flat.max(axis=1) + np.ptp(flat, axis=1) >= top)
+    if not len(rows):
+        return
+    fine, axes = values[rows], range(1, values.ndim)
+    doubts = misfits(fine).sum(axis=1)
+    for _ in axes:
+        fine = np.tensordot(fine, _interpolation(fine.shape[1])[1], (1, 0))
+    bounds = fine + doubts.reshape(-1, *[1] * len(axes))
+    for axis in axes:  # What a parabola through three nodes may rise between them.
+        bends = abs(np.diff(fine, 2, axis)) / 4
+        bounds += np.pad(bends, [(int(a == axis),) * 2 for a in range(fine.ndim)], "edge")
+    is_peak = fine == maximum_filter(fine, (1, *[3] * len(axes)), mode="nearest")
+    is_peak &= bounds >= min(top, bounds[is_peak].max())
+    owners, *indices = np.nonzero(is_peak)
+    nodes = [_interpolation(count)[0] for count in values.shape[1:]]
+    places = np.array([line[index] for line, index in zip(nodes, indices)])
+    steps = np.array([np.gradient(line)[index] for line, index in zip(nodes, indices)])
+    own = boxes.take(rows[owners])
+    places, widths = own.lower.T + own.width.T * places, own.width.T * steps
+    yield _Starts(scout, bounds[is_peak], own.chart, places, widths)
+
+
+@cache
+def _interpolation(count: int) -> tuple[Array, Array]:
+    """Chebyshev points of [0, 1] with its ends, and the matrix from Gauss nodes to them."""
+    nodes = -np.cos(np.linspace(0, np.pi, 2 * count + 1))
+    series = moments(count) * (2 * np.arange(count) + 1)
+    return (nodes + 1) / 2, series @ legvander(nodes, count - 1).T
+
+
+@np.errstate(all="ignore")
+def _is_pole(peak: _Peak, size: float) -> bool:
+    """Whether in some direction each thousandth of the distance adds as much again."""
+    directions = 2 * lattice(len(peak.place), 3)[:, None] - 1
+    beside = partial(around, peak.scout.height, np.array([peak.chart]), peak.place[:, None])
+    near, middle, far = (beside(step * directions)[1] for step in (1e-9, 1e-6, 1e-3))
+    rise = near - middle
+    is_steep = (rise > 0.5 * (middle - far)) & (peak.height - near > 0.2 * rise)
+    return not np.isfinite(peak.height) or bool((is_steep & (rise > 0.05 * size)).any())
