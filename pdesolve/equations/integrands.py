@@ -127,6 +127,9 @@ class Integrand:
                 raise InputError("delta cannot be integrated. Evaluate the solution at its point.")
             expression.compiled[key] = lowered, lowering.callables
         formula, callables = expression.compiled[key]
+        if not is_complex:  # The length of a real gradient has no kink where a component vanishes.
+            real = (each for each in symbols_in(formula) if each.name[0] == "u")
+            formula = formula.xreplace({sp.Abs(each) ** 2: each**2 for each in real})
         return RegionIntegrand(formula, callables, self._domain, cores_of((formula,), is_complex))
 
 

@@ -32,9 +32,12 @@ def around(height: Height, charts: Array, centers: Array, steps: Array) -> tuple
 
 
 def climb(
-    height: Height, charts: Array, starts: Array, widths: Array, enough: float
+    height: Height, charts: Array, starts: Array, widths: Array, enough: float, is_race: bool
 ) -> tuple[Array, Array]:
-    """Uphill from `starts` (k, n), on stencils that shrink until they are level to `enough`."""
+    """Uphill from `starts` (k, n), on stencils that shrink until they are level to `enough`.
+
+    is_race: whether those that cannot catch up with the highest may stop.
+    """
     stencil = 2 * lattice(len(starts), 5) - 1
     stencil = stencil[:, abs(stencil).sum(axis=0).argsort()]  # Ties stay at the centre.
     places, widths, tops = starts.copy(), widths.copy(), np.full(len(charts), -np.inf)
@@ -45,9 +48,17 @@ def climb(
         best, every = values.argmax(axis=1), np.arange(len(rows))
         moves = abs(tried[:, every, best] - places[:, rows]) / widths[:, rows]
         places[:, rows], tops[rows] = tried[:, every, best], values[every, best]
-        widths[:, rows] *= np.where(moves.max(axis=0) > 0.99, 1.0, 0.3)
-        is_level = values.min(axis=1) >= tops[rows] - enough
-        rows = rows[~is_level & (widths[:, rows].max(axis=0) > EDGE) & np.isfinite(tops[rows])]
+        widths[:, rows] *= np.where(moves.max(axis=0) > 0.99, 1.5, 0.3)
+        # On a side of the cube only the slopes along it count. `polish` looks inwards again.
+        is_pinned = abs(places[:, rows, None] - 0.5) > 0.5 - 2 * EDGE
+        is_along = ((tried == places[:, rows, None]) | ~is_pinned).all(axis=0)
+        lows = values.min(axis=1, where=is_along, initial=np.inf)
+        with np.errstate(invalid="ignore"):
+            may_win = (
+                2 * tops[rows] - lows
+                > np.maximum(tops[rows], tops.max() if is_race else -np.inf) + enough
+            )
+        rows = rows[may_win & (widths[:, rows].max(axis=0) > EDGE)]
         if not len(rows):
             break
     return places, tops

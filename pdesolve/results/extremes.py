@@ -22,13 +22,14 @@ from pdesolve.geometry.integration import Goal, adaptive_integral
 from pdesolve.geometry.level_sets import misfits
 from pdesolve.results.climbing import around, climb, lattice, polish
 from pdesolve.results.cover import Tile, cover
-from pdesolve.results.infinities import growth
+from pdesolve.results.infinities import contacts, growth
 from pdesolve.results.integrals import samplers
+from pdesolve.results.piece import Piece
 from pdesolve.results.sampling import Sampler, SolutionTerm
 from pdesolve.results.solution import Solution
 from pdesolve.results.spots import KINDS, Spot
 
-_MOST_STARTS = 40
+_MOST_STARTS = 24
 
 
 class _Grids(NamedTuple):
@@ -109,8 +110,9 @@ class _Peak(NamedTuple):
 
 def extreme(solution: Solution, expression: Any, over: Any, sign: float) -> tuple[float, Array]:
     """The maximum, or with `sign` -1 the minimum, and a point at which it is taken."""
-    tiles, survey = cover(solution, expression, over, True), _Survey(sign)
+    whole, survey = cover(solution, expression, over, True), _Survey(sign)
     name = f"The {'maximum' if sign > 0 else 'minimum'} of {expression}"
+    tiles, overshooting = _without_overshoots(solution, whole)
     scouts = [_Scout(*each, survey) for each in zip(tiles, samplers(solution, tiles, 1e-6))]
     first = [scout.measure(scout.whole()) for scout in scouts]
     if any(tile.function.is_complex for tile in tiles):
@@ -127,8 +129,8 @@ def extreme(solution: Solution, expression: Any, over: Any, sign: float) -> tupl
 
     order = max(tile.function.order for tile in tiles)
     if order >= 0:
-        noise = min(30 * estimate + 1e-9, 0.03) * size
-        if found := growth(tiles, _spots(solution, order, name), sign, noise):
+        noise, spots = min(30 * estimate + 1e-9, 0.03) * size, _spots(solution, order, name)
+        if found := growth(whole, spots, sign, noise, solution.report.form == "energy"):
             raise infinite(found[1], KINDS[found[0].kind])
     doubt = None
     if any(tile.function.cores or not tile.function.is_linear for tile in tiles):
@@ -139,6 +141,13 @@ def extreme(solution: Solution, expression: Any, over: Any, sign: float) -> tupl
     peak = _highest(survey, enough)
     if _is_pole(peak, size):
         raise infinite(peak.point, "it has a pole. Bound the formula")
+    if peak.scout.tile.piece in overshooting:
+        raise ToleranceError(
+            f"{name} cannot be found: near {solution.show(peak.point)} the given values jump, and "
+            "the patches overshoot them. Leave that part out with over=, or let them change "
+            "gradually.",
+            solution,
+        )
     if doubt is not None:
         raise ToleranceError(
             f"{name} cannot be found: it varies too quickly near {solution.show(doubt)} to be "
@@ -146,6 +155,20 @@ def extreme(solution: Solution, expression: Any, over: Any, sign: float) -> tupl
             solution,
         )
     return sign * peak.height + 0.0, solution.frame.to_physical(peak.point[:, None])[:, 0]
+
+
+def _without_overshoots(solution: Solution, tiles: list[Tile]) -> tuple[list[Tile], set[Piece]]:
+    """Polynomials overshoot a jump at any size. Tiny patches there are left out; others returned.
+
+    The values that u takes on a tiny one, it takes on its neighbours too.
+    """
+    widths: dict[Piece, float] = {}
+    if solution.report.form == "energy" and all(tile.function.order == 0 for tile in tiles):
+        for spot in (each for each in solution.spots or () if each.kind == "jump"):
+            for contact in contacts(tiles, spot):
+                widths[contact.tile.piece] = spot.width(*contact.tile.piece.box)
+    kept = [tile for tile in tiles if widths.get(tile.piece, np.inf) > 10 * solution.tol]
+    return kept or tiles, set(widths)
 
 
 def _spots(solution: Solution, order: int, name: str) -> Sequence[Spot]:
@@ -166,10 +189,10 @@ def _highest(survey: _Survey, enough: float) -> _Peak:
             break
         rows = np.sort(rows[np.argsort(-bounds[rows])[:_MOST_STARTS]])
         charts, starts, widths = (each[..., rows] for each in rest)
-        places, tops = climb(scout.height, charts, starts, widths, enough)
+        places, tops = climb(scout.height, charts, starts, widths, enough, True)
         row = tops.argmax()
         place, top = places[:, row], float(tops[row])
-        if np.isfinite(top) and len(place) > 1:
+        if np.isfinite(top):
             place, top = polish(scout.height, charts[row], place, top, widths[:, row], enough)
         if best is None or top > best.height:
             best = _Peak(top, scout, charts[row], place)

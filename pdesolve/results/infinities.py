@@ -18,7 +18,8 @@ from pdesolve.results.solution import jet
 from pdesolve.results.spots import Spot
 
 _TOUCH = 1e-9
-_STEPS = 2.0 ** np.arange(-40, 0.1, 0.5)
+_STEPS = 2.0 ** np.r_[np.arange(-40, -8, 0.5), np.arange(-8, 0.1, 0.125)]
+_RADII = np.array([1 / 2048, 0.25, 0.4, 0.63, 1])
 
 
 class Contact(NamedTuple):
@@ -40,7 +41,7 @@ class Contact(NamedTuple):
         for ray, line in enumerate(distances):
             wanted = radii * min(1, line.max() / radii.max())
             steps = abs(np.log(line / wanted[:, None])).argmin(axis=1)
-            if line.max() > 0.1 * radii.max() and len(set(steps)) == len(steps):
+            if line.max() > 0.2 * radii.max() and len(set(steps)) == len(steps):
                 rows = ray * len(_STEPS) + steps
                 yield points[:, rows], None if normals is None else normals[:, rows], line[steps]
 
@@ -67,7 +68,7 @@ def _contacts(tile: Tile, spot: Spot) -> Iterator[Contact]:
     if values.max() < -_TOUCH:
         rows = np.sort(values.argsort()[-6:])
         charts, widths = charts[rows], np.full((len(nodes), len(rows)), 0.25)
-        places, values = climb(nearness, charts, places[:, rows], widths, 0.1 * _TOUCH)
+        places, values = climb(nearness, charts, places[:, rows], widths, 0.1 * _TOUCH, False)
     if len(rows := np.flatnonzero(values >= -_TOUCH)):
         points = tile.charts.at(charts[rows], places[:, rows]).points
         _, firsts = np.unique(np.vstack([charts[rows], points.round(8)]), axis=1, return_index=True)
@@ -109,37 +110,35 @@ def _is_too_steep(contact: Contact, spot: Spot, power: int) -> bool:
 
 @np.errstate(all="ignore")
 def growth(
-    tiles: Sequence[Tile], spots: Sequence[Spot], sign: float, noise: float
+    tiles: Sequence[Tile], spots: Sequence[Spot], sign: float, noise: float, is_graded: bool
 ) -> tuple[Spot, Array] | None:
     """A spot towards which `sign` times the function grows without bound, and a point of it.
 
     noise: a rise that the error of the solution may explain.
+    is_graded: whether small polynomial patches stand in for singular functions.
     """
     for spot in spots:
         least = spot.exponent - 1e-6 if spot.kind != "jump" else 1
         if rough := [tile for tile in tiles if tile.function.order >= max(least, 0)]:
             for contact in contacts(rough, spot):
-                if _rises(contact, spot, sign, noise):
+                if _rises(contact, spot, sign, noise, is_graded):
                     return spot, contact.point
     return None
 
 
-def _rises(contact: Contact, spot: Spot, sign: float, noise: float) -> bool:
-    """Whether the function outruns a parabola, on the finest scale that a patch's degree shows."""
-    tile, (lower, upper) = contact.tile, contact.tile.piece.box
-    widths = (upper - lower)[abs(spot.axis) <= 0.9 * np.linalg.norm(spot.axis)]
-    size = (widths if not spot.radius else upper - lower).min() * min(
-        0.5, 25 / tile.piece.degree**2
-    )
+def _rises(contact: Contact, spot: Spot, sign: float, noise: float, is_graded: bool) -> bool:
+    """Whether the function outruns what a smooth one would do, judged from further away."""
+    tile, degree = contact.tile, contact.tile.piece.degree
+    size = spot.width(*tile.piece.box) * (1 if is_graded else min(0.5, 25 / degree**2))
     is_power = spot.exponent < tile.function.order - 1e-6 or spot.kind == "source"
-    for points, normals, radii in contact.rays(spot, size * np.array([1 / 512, 1 / 8, 1 / 2, 1])):
+    for points, normals, radii in contact.rays(spot, size * _RADII):
         derivatives = jet(tile.piece, points, tile.function.order)
         values = sign * tile.values(points, normals, derivatives).real
         if not np.isfinite(values).all():
             continue
-        parabola = np.polyfit((radii[1:] - radii[0]) / radii[-1], values[1:], 2)
-        excess = values[0] - max(parabola[-1], values[1])
-        if excess > max(noise, (0.04 if is_power else 0.15) * np.ptp(values[1:])):
+        smooth = np.polyfit((radii[1:] - radii[0]) / radii[-1], values[1:], 2 + (degree > 7))[-1]
+        excess = values[0] - max(smooth, values[1])
+        if excess > max(noise, (0.1 if is_power else 0.4) * np.ptp(values[1:])):
             # It must also follow the derivatives at the spot itself, where a weight may vanish.
             at_spot = np.tile(contact.point[:, None], len(radii))
             low, high = (

@@ -8,7 +8,8 @@ import numpy as np
 
 from pdesolve.arrays import Array
 from pdesolve.discretisation.setting import Setting
-from pdesolve.equations.interface import Statement
+from pdesolve.equations.interface import Local, Statement
+from pdesolve.geometry.interface import Corner
 from pdesolve.spaces.profiles import Family
 from pdesolve.spaces.singular.wedges import find_wedges
 
@@ -48,6 +49,11 @@ class Spot(NamedTuple):
     def distances(self, points: Array) -> Array:
         return np.linalg.norm(self.offsets(points), axis=0)
 
+    def width(self, lower: Array, upper: Array) -> float:
+        """That of a box across the spot."""
+        is_across = abs(self.axis) <= 0.9 * np.linalg.norm(self.axis)
+        return float(np.median(upper - lower) if self.radius else (upper - lower)[is_across].max())
+
     def around(self, points: Array) -> Array:
         """The unit vectors at `points` that turn round the spot."""
         offsets = self.offsets(points)
@@ -61,6 +67,20 @@ class Spot(NamedTuple):
         return turned / (np.linalg.norm(turned, axis=0) + 1e-300)
 
 
+def _is_unforced(statement: Statement, corner: Corner) -> bool:
+    """Whether the sides have constant values or no flux, so that nothing drives a term r log r."""
+    point, normal = corner.point[:, None], corner.axes[:1].T
+    for part, sector in zip(corner.parts or (), (corner.sectors[0], corner.sectors[-1])):
+        if isinstance(condition := statement.conditions[part], Local):
+            form = condition.forms[sector.region]
+            if not (form.constant and form.constant_data):
+                return False
+            zeroth, first, _ = form.coefficients(point, normal)
+            if first is not None and (zeroth is not None or form.data(point, normal).any()):
+                return False
+    return not statement.sheets or len(corner.sectors) == 1
+
+
 def spots_of(statement: Statement, tol: float) -> list[Spot]:
     """Those that can make second derivatives unbounded. A jump counts if it matters to `tol`."""
     setting = Setting([statement], Family("gaussian", "midpoint"))
@@ -72,6 +92,8 @@ def spots_of(statement: Statement, tol: float) -> list[Spot]:
         corner, is_jump = wedge.corner, max(wedge.jumps.values(), default=0) > 0.1 * tol
         exponent = 0.0 if is_jump else min([*filter(None, wedge.exponents), np.inf])
         exponent = min(exponent, 1.0) if statement.sheets and len(corner.sectors) > 1 else exponent
+        if abs(exponent - 1) < 1e-6 and _is_unforced(statement, corner):
+            exponent = 2.0
         if id(corner) not in found and exponent < 2 + 1e-6:
             circle, kind = circles.get(id(corner)), "jump" if is_jump else "corner"
             found[id(corner)] = (
