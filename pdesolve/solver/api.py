@@ -13,13 +13,15 @@ from pdesolve.errors import InputError
 from pdesolve.features.checks import checked_size
 from pdesolve.features.ridge import RidgeFeatures
 from pdesolve.results.solution import Solution
-from pdesolve.solver.runs import Options, held_to, solve_group, solve_plain
+from pdesolve.solver.goals import Goal, checked_goals
+from pdesolve.solver.runs import Options, held_to, solve_for, solve_group, solve_plain
 
 
 def solve(
     problem: Problem,
     tol: float | None = None,
     *,
+    goals: Iterable[Goal] | None = None,
     basis: str = "polynomial",
     form: str | None = None,
     activation: str = "gaussian",
@@ -37,6 +39,8 @@ def solve(
     ambient values. The flux through each part of `bc` is within 10 `tol` of the integral of |flux|.
 
     tol: by default 1e-6 in 2D and 1e-3 in 3D; none with `layout` or `features`.
+    goals: functions from a solution to a number. `tol` then bounds the relative error of each, in
+        place of the above, and `solution.goal_errors` has the estimates.
     basis: "polynomial", or "prescribed" for the paper's own `RidgeFeatures` on each patch.
     form: "least_squares" or "energy"; by default whichever should be the faster.
     activation: "gaussian" or "tanh_difference". offsets: "midpoint" or "gauss_legendre".
@@ -53,6 +57,11 @@ def solve(
     the best attempt, if `tol` is out of reach.
     """
     options = Options(tol, activation, offsets, layout, max_memory, executor, progress, basis, form)
+    if goals is not None:
+        if layout is not None or features is not None:
+            raise InputError("goals= needs to refine, so it takes no layout= and no features=.")
+        with _deadline(max_seconds):
+            return solve_for(checked_goals(goals), _checked(problem), options)
     if features is None:
         with _deadline(max_seconds):
             return solve_group([_checked(problem)], options)[0]

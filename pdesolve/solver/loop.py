@@ -5,13 +5,14 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from pdesolve.arrays import Array
 from pdesolve.deadline import OutOfTime
 from pdesolve.discretisation.layout import Branch, Layout
+from pdesolve.errors import ToleranceError
 from pdesolve.memory import OverBudget, readable_size
 from pdesolve.results.piece import Piece
 from pdesolve.results.report import Report, Round
@@ -63,6 +64,14 @@ class Outcome:
     history: list[Round] = field(default_factory=list)
     best: Trial | None = None
     obstacle: str | None = None
+
+
+class OutOfReach(ToleranceError):
+    """An adaptive run stopped short, for the reason in `obstacle`."""
+
+    def __init__(self, message: str, solution: Any = None, obstacle: str = "") -> None:
+        super().__init__(message, solution)
+        self.obstacle = obstacle
 
 
 def adapt(method: Method, show: Callable[[Round], None]) -> Outcome:

@@ -28,10 +28,11 @@ from pdesolve.solver.choice import FORMS, fibre_angle, forms_for
 from pdesolve.solver.distance import distance
 from pdesolve.solver.energy.method import Energy
 from pdesolve.solver.energy.tables import Unsuited
+from pdesolve.solver.goals import Goal, pursue
 from pdesolve.solver.least_squares.adapt import LeastSquares, estimate_error, pieces_of, report_of
 from pdesolve.solver.least_squares.attempt import Attempt
 from pdesolve.solver.least_squares.patch import Patch
-from pdesolve.solver.loop import COARSEST, Method, Trial, adapt
+from pdesolve.solver.loop import COARSEST, Method, OutOfReach, Trial, adapt
 from pdesolve.solver.plain import ResidualSystem
 from pdesolve.solver.progress import Display
 from pdesolve.spaces.profiles import Family
@@ -93,6 +94,18 @@ def solve_group(problems: Sequence[Problem], options: Options) -> list[Solution]
     return [held_to(solution, options.tol, "this layout") for solution in solutions]
 
 
+def solve_for(goals: Sequence[Goal], problem: Problem, options: Options) -> Solution:
+    start, budget = time.perf_counter(), memory_budget(options.max_memory)
+
+    def solve_to(tol: float) -> Solution:
+        with one_thread():
+            return _solve_to(tol, [problem], setting, options, budget, start)[0]
+
+    with one_thread():
+        setting = _setting([problem], options)
+    return pursue(goals, options.tol or DEFAULT_TOL[setting.dim], setting.dim, solve_to)
+
+
 def _setting(problems: Sequence[Problem], options: Options) -> Setting:
     """In the frame of the given layout, or else in one that follows slanted fibres."""
     layout, is_prescribed = options.layout, options.basis == "prescribed"
@@ -134,18 +147,20 @@ def _solve_to(
                 return [held_to(solution, tol, "") for solution in found]
     outcome = min(outcomes, key=lambda each: each.best.estimates.max() if each.best else math.inf)
     if outcome.best is None:
-        raise ToleranceError(f"The tolerance {tol:g} is out of reach: {outcome.obstacle}.")
+        message = f"The tolerance {tol:g} is out of reach: {outcome.obstacle}."
+        raise OutOfReach(message, None, str(outcome.obstacle))
     roots, obstacle = replay(outcome.best.layout, setting.partition.cells), str(outcome.obstacle)
     solutions = _from_trial(problems, setting, roots, outcome.best, start, outcome.history)
     worst = solutions[int(outcome.best.estimates.argmax())]
     if outcome.best.contrast > 1e8:
         obstacle += f", with conductivities that differ by {outcome.best.contrast:.0e}"
     worst.report = replace(worst.report, tol=float(tol))
-    raise ToleranceError(
+    raise OutOfReach(
         f"The tolerance {tol:g} is out of reach: {obstacle}. The best attempt has an "
         f"estimated error of {worst.error_estimate:.1e}, and is this error's .solution. Ask "
         f"for less{''.join(f', or raise {n}' for n in _LIMITS if n in obstacle)}.",
         worst,
+        obstacle,
     )
 
 
