@@ -11,7 +11,7 @@ from solved_cases import CASES, solved
 import pdesolve as ps
 from pdesolve import laplacian, u, x, y
 from pdesolve.geometry.meshfiles.topology import pair_up
-from pdesolve.results.export import FORMATS
+from pdesolve.results.formats import FORMATS
 
 
 def exported(solution, path, **options):

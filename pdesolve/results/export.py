@@ -1,12 +1,12 @@
-"""A solution as values on a mesh, in the formats of other programs."""
+"""A solution and its fields as values on a mesh, for other programs."""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 
-import meshio
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -14,56 +14,53 @@ from pdesolve.arrays import Array
 from pdesolve.errors import InputError
 from pdesolve.files import atomic_path
 from pdesolve.geometry.checks import as_length
+from pdesolve.geometry.interface import Partition
 from pdesolve.memory import memory_budget, readable_size
 from pdesolve.results.archive import as_path
-from pdesolve.results.meshes import surface_triangles, tetrahedra, triangles
+from pdesolve.results.formats import (
+    WITHOUT_CELL_DATA,
+    check_columns,
+    check_name,
+    columns,
+    format_of,
+    write,
+)
+from pdesolve.results.meshes import Mesh, surface_triangles, tetrahedra, triangles
+from pdesolve.results.nodes import Nodes
+from pdesolve.results.quantities import Quantity
 from pdesolve.results.solution import Solution
 from pdesolve.results.spacing import Spacing
 from pdesolve.results.values import sources_of, surface_values, values_at
 
-FORMATS = {
-    ".vtu": "vtu",
-    ".vtk": "vtk42",  # ParaView before 5.9 cannot read the newer version.
-    ".xdmf": "xdmf",
-    ".xmf": "xdmf",
-    ".e": "exodus",
-    ".exo": "exodus",
-    ".ex2": "exodus",
-    ".ply": "ply",
-    ".msh": "gmsh",  # By extension alone, meshio would write an ANSYS file without the values.
-    ".med": "med",
-    ".h5m": "h5m",
-    ".hmf": "hmf",
-    ".avs": "avsucd",
-    ".dat": "tecplot",
-    ".tec": "tecplot",
-}
-"""The writers of meshio that keep point data. The others drop it in silence."""
 _BYTES_PER_POINT = {2: 1500, 3: 6000}
-
-
-def format_of(path: Path) -> str:
-    """meshio's name for the format that a file's extension asks for."""
-    suffix = path.suffix.lower()
-    if suffix in FORMATS:
-        return FORMATS[suffix]
-    cause = "its extension names no format that holds values at points"
-    if suffix == ".npz":
-        cause = "that extension is for solution.save"
-    raise InputError(
-        f"Cannot export to {path}: {cause}. Use .vtu for ParaView, or one of "
-        f"{' '.join(list(FORMATS)[1:])}."
-    )
 
 
 def export(
     solution: Solution, path: str | os.PathLike[str], size: float | None, fields: object = None
 ) -> None:
-    name = format_of(target := as_path(path))
+    kind, frame = format_of(target := as_path(path)), solution.frame
+    quantities = _quantities(solution, fields, kind)
+    materials = list(dict.fromkeys([*solution.domain.region_names, *solution.regions]))
+    others = (region for each in quantities.values() for region in each.regions)
+    regions = list(dict.fromkeys([*materials, *others]))
     with atomic_path(target) as scratch:
-        mesh = sampled_mesh(solution, size, surface=name == "ply")
+        partition = solution.domain.partition(regions, angle=frame.angle)
+        mesh = _mesh(solution, partition, size, surface=kind == "ply")
+        numbers = _numbers([held[: len(materials)] for held in partition.memberships])
+        arrays = [("u", surface_values(partial(values_at, solution), mesh.points))]
+        if fields is not None:
+            nodes = Nodes(solution, partition, regions, mesh)
+            arrays, mesh = [("u", arrays[0][1][nodes.originals])], nodes.mesh
+            for name, quantity in quantities.items():
+                with _about(name):
+                    arrays.append((name, nodes.values(quantity)))
+        named = [column for name, values in arrays for column in columns(name, values, kind)]
+        check_columns(["region", *(name for name, _ in named)], kind)
+        if fields is not None and kind in WITHOUT_CELL_DATA:
+            named.append(("region", numbers[nodes.regions]))
+        points = np.pad(frame.to_physical(mesh.points), ((0, 3 - len(mesh.points)), (0, 0)))
         try:
-            _write(scratch, mesh, name)
+            write(scratch, kind, points.T.copy(), mesh.cells, dict(named), numbers[mesh.regions])
         except ImportError as error:
             raise InputError(
                 f"Cannot export to {target}: that format needs `pip install {error.name}`. "
@@ -71,63 +68,48 @@ def export(
             ) from None
 
 
-def _write(path: Path, mesh: meshio.Mesh, name: str) -> None:
-    if name == "xdmf":
-        _write_xdmf(path, mesh)
-        return
-    meshio.write(path, mesh, name)
-    if name == "exodus":
-        import netCDF4
-
-        # meshio mixes two layouts, and the Exodus library then reads zeros. Complete the newer one.
-        with netCDF4.Dataset(path, "a") as file:
-            file.file_size, file["eb_prop1"][0] = np.int32(1), 1
-            for axis, column in zip("xyz", mesh.points.T):
-                file.createVariable(f"coord{axis}", "f8", "num_nodes")[:] = column
-
-
-def _write_xdmf(path: Path, mesh: meshio.Mesh) -> None:
-    """One text file. meshio's writer needs h5py even for that."""
-    (cells,) = mesh.cells
-    kind = "Triangle" if cells.type == "triangle" else "Tetrahedron"
-    arrays = [
-        ("Geometry", 'GeometryType="XYZ"', mesh.points),
-        ("Topology", f'TopologyType="{kind}" NumberOfElements="{len(cells)}"', cells.data),
-        *(("Attribute", f'Name="{k}" Center="Node"', v) for k, v in mesh.point_data.items()),
-    ]
-    with path.open("w", encoding="ascii") as file:
-        file.write('<Xdmf Version="3.0"><Domain><Grid Name="Grid">\n')
-        for tag, attributes, values in arrays:
-            number = "Float" if values.dtype.kind == "f" else "Int"
-            file.write(
-                f'<{tag} {attributes}><DataItem Format="XML" DataType="{number}" '
-                f'Precision="{values.itemsize}" Dimensions="{" ".join(map(str, values.shape))}">\n'
-            )
-            np.savetxt(file, values, "%.17g")
-            file.write(f"</DataItem></{tag}>\n")
-        file.write("</Grid></Domain></Xdmf>\n")
+def _quantities(solution: Solution, fields: object, kind: str) -> dict[str, Quantity]:
+    if not isinstance(fields, Mapping | None):
+        raise InputError(
+            f"fields takes expressions by name, like {{'q': -k * grad(u)}}; got {fields!r}."
+        )
+    quantities = {}
+    for name, expression in (fields or {}).items():
+        check_name(name, kind)
+        if name in ("u", "region"):
+            raise InputError(f"{name!r} is in every export already. Give that field another name.")
+        with _about(name):
+            quantities[name] = Quantity(solution, expression, cut=True)
+    return quantities
 
 
-def sampled_mesh(solution: Solution, size: float | None, surface: bool = False) -> meshio.Mesh:
-    """Triangles or tetrahedra that follow the boundary and the materials, with u at their nodes.
+@contextmanager
+def _about(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"The field {name!r} cannot be exported. {error}") from None
 
-    surface: whether a solid gives only the triangles of its boundary.
-    """
+
+def _numbers(memberships: Sequence[tuple[bool, ...]]) -> Array:
+    """Zero outside all regions, k in the k-th alone, and further numbers where they overlap."""
+    count = len(memberships[0])
+    plain = [tuple(k == index for k in range(count)) for index in range(-1, count)]
+    known = list(dict.fromkeys([*plain, *memberships]))
+    return np.array([known.index(held) for held in memberships], np.int32)
+
+
+def _mesh(solution: Solution, partition: Partition, size: float | None, surface: bool) -> Mesh:
+    """surface: whether a solid gives only the triangles of its boundary."""
     dim, frame = solution.domain.dim, solution.frame
     spacing = Spacing(solution, None if size is None else as_length(size, "size") / frame.scale)
     needed = _BYTES_PER_POINT[dim] * spacing.measure * min(1 / spacing.typical, 1e50) ** dim
     if needed > memory_budget():
         raise InputError(f"So fine a mesh needs about {readable_size(needed)}. Give a larger size.")
     mesher = triangles if dim == 2 else surface_triangles if surface else tetrahedra
-    points, cells = mesher(solution.domain.partition(solution.regions, angle=frame.angle), spacing)
-    _avoid(sources_of(solution), points, cells)
-    values = surface_values(partial(values_at, solution), points)
-    data = {"u_real": values.real, "u_imag": values.imag} if solution.is_complex else {"u": values}
-    return meshio.Mesh(
-        np.pad(frame.to_physical(points), ((0, 3 - dim), (0, 0))).T.copy(),
-        [("triangle" if cells.shape[1] == 3 else "tetra", cells.astype(np.int32))],
-        {name: np.ascontiguousarray(column) for name, column in data.items()},
-    )
+    mesh = mesher(partition, spacing)
+    _avoid(sources_of(solution), mesh.points, mesh.cells)
+    return mesh
 
 
 def _avoid(poles: Array, points: Array, cells: Array) -> None:

@@ -2,13 +2,12 @@
 
 They are the Delaunay cells of points on the exact boundary and of a lattice inside, which keeps
 clear of it. Nothing improves their shapes, so cusps and thin layers cost nothing extra.
-Each function gives points (d, n) and positively oriented cells.
 """
 
 from __future__ import annotations
 
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pythoncdt as cdt
@@ -24,7 +23,20 @@ from pdesolve.results.spacing import Spacing
 _MOST_ON_SURFACE = 100_000
 
 
-def triangles(partition: Any, spacing: Spacing) -> tuple[Array, Array]:
+class Mesh(NamedTuple):
+    """Points (d, n) and positively oriented cells.
+
+    regions: that of each cell, as the partition numbers them.
+    outer: how many of the points, from the first, are on the boundary or on an interface.
+    """
+
+    points: Array
+    cells: Array
+    regions: Array
+    outer: int
+
+
+def triangles(partition: Any, spacing: Spacing) -> Mesh:
     nodes, ends = _outline(partition, spacing)
     mesher: Any = cdt.Triangulation(
         cdt.VertexInsertionOrder.AUTO, cdt.IntersectingConstraintEdges.TRY_RESOLVE, 1e-13
@@ -36,7 +48,7 @@ def triangles(partition: Any, spacing: Spacing) -> tuple[Array, Array]:
     return _trimmed(partition, np.column_stack([vertices["x"], vertices["y"]]), cells, len(nodes))
 
 
-def tetrahedra(partition: Any, spacing: Spacing) -> tuple[Array, Array]:
+def tetrahedra(partition: Any, spacing: Spacing) -> Mesh:
     size = _surface_size(partition, spacing)
     nodes = partition.triangulate(size, spacing.turn).points.T
     inner, random = _lattice(partition, spacing, nodes, size), np.random.default_rng(0)
@@ -50,11 +62,11 @@ def tetrahedra(partition: Any, spacing: Spacing) -> tuple[Array, Array]:
     return _trimmed(partition, points, cells[cells.max(axis=1) < len(points)], len(nodes))
 
 
-def surface_triangles(partition: Any, spacing: Spacing) -> tuple[Array, Array]:
+def surface_triangles(partition: Any, spacing: Spacing) -> Mesh:
     """The boundary of a solid."""
     mesh = partition.triangulate(_surface_size(partition, spacing), spacing.turn)
     used, cells = np.unique(mesh.triangles[mesh.outside < 0], return_inverse=True)
-    return mesh.points[:, used], cells
+    return Mesh(mesh.points[:, used], cells, mesh.inside[mesh.outside < 0], len(used))
 
 
 def _surface_size(partition: Any, spacing: Spacing) -> float:
@@ -102,20 +114,27 @@ def _lattice(partition: Any, spacing: Spacing, nodes: Array, gap: float | None) 
     return points[_inside(partition, points)]
 
 
-def _trimmed(partition: Any, points: Array, cells: Array, outer: int) -> tuple[Array, Array]:
+def _trimmed(partition: Any, points: Array, cells: Array, outer: int) -> Mesh:
     """Without flat cells and those outside, which all use one of the first `outer` points."""
     sides = points[cells[:, 1:]] - points[cells[:, :1]]
     volumes = np.linalg.det(sides)
     cells[volumes < 0, :2] = cells[volumes < 0, 1::-1]
     cells = cells[abs(volumes) > 1e-9 * abs(sides).max(axis=(1, 2)) ** points.shape[1]]
-    doubtful = cells.min(axis=1) < outer
-    doubtful[doubtful] = ~_inside(partition, points[cells[doubtful]].mean(axis=1))
-    used, cells = np.unique(cells[~doubtful], return_inverse=True)
-    return points[used].T, cells
+    regions, doubtful = np.zeros(len(cells), int), cells.min(axis=1) < outer
+    regions[doubtful] = _regions(partition, points[cells[doubtful]].mean(axis=1))
+    if len(partition.memberships) > 1:
+        regions[~doubtful] = _regions(partition, points[outer:])[cells[~doubtful, 0] - outer]
+    used, cells = np.unique(cells[regions >= 0], return_inverse=True)
+    return Mesh(points[used].T, cells, regions[regions >= 0], int((used < outer).sum()))
 
 
 def _inside(partition: Any, points: Array) -> Array:
-    inside = np.zeros(len(points), bool)
-    for _, indices in locate([Branch(cell, 0) for cell in partition.cells], points.T, 0.0):
-        inside[indices] = True
-    return inside
+    return _regions(partition, points) >= 0
+
+
+def _regions(partition: Any, points: Array) -> Array:
+    """That of each of the points (n, d), or -1 outside."""
+    regions = np.full(len(points), -1)
+    for branch, indices in locate([Branch(cell, 0) for cell in partition.cells], points.T, 0.0):
+        regions[indices] = branch.cell.region
+    return regions

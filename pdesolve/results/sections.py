@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,9 @@ from pdesolve.geometry.solid import arcs
 
 _STEPS = np.linspace(0, 1, 65)
 _IN_PLANE = 1e-9
+_SAG = 1e-4
+"""How far a chord may be from its curve, as a share of the box in view."""
+Box = tuple[Array, Array]
 
 
 class Plane(NamedTuple):
@@ -33,11 +37,14 @@ class Plane(NamedTuple):
         points = np.reshape(np.meshgrid(*ticks), (2, -1))
         return points if self.axis is None else np.insert(points, self.axis, self.position, axis=0)
 
-    def rings(self, cell: Cell) -> list[Array]:
-        """Closed lines (n, 2) with the cell's part of the plane on their left."""
+    def rings(self, cell: Cell, box: Box | None = None) -> list[Array]:
+        """Closed lines (n, 2) with the cell's part of the plane on their left.
+
+        box: the corners of a part of the plane, however small, in which they must look smooth.
+        """
         if self.axis is None:
-            return [_ring(loop) for loop in cell.outline()]  # type: ignore[attr-defined]
-        areas = [_area(face.shell, self.axes) for face in self._faces(cell, self.axis)]
+            return [_ring(loop, box) for loop in cell.outline()]  # type: ignore[attr-defined]
+        areas = [_area(face.shell, self.axes, box) for face in self._faces(cell, self.axis)]
         polygons = shapely.orient_polygons(shapely.get_parts(np.array(areas, dtype=object)))
         return [shapely.get_coordinates(ring) for ring in shapely.get_rings(polygons)]
 
@@ -52,20 +59,43 @@ class Plane(NamedTuple):
                 yield face
 
 
-def _ring(loop: list[Any]) -> Array:
-    runs = [face.at(_STEPS[:1] if face.flat else _STEPS[:-1]).points for face in loop]
-    return np.hstack([*runs, runs[0][:, :1]]).T
+def _ring(loop: list[Any], box: Box | None) -> Array:
+    def places(face: Any, steps: Array) -> Array:
+        return face.at(steps).points.T
 
-
-def _area(shell: Any, axes: list[int]) -> Any:
-    """A flat, open shell as a Shapely area."""
-    rim = (shell.sides < 0).any(axis=1)
-    lines = arcs.powers(2 * _STEPS[::2] - 1) @ shell.curves[rim]
-    ends = shell.points[shell.ends[rim]]
-    lines[:, [0, -1]] = ends
-    bent = shell.bent[rim]
-    pieces = [
-        *shapely.linestrings(lines[bent][..., axes]),
-        *shapely.linestrings(ends[~bent][..., axes]),
+    runs = [
+        places(face, _STEPS[:1]) if face.flat else _chords(partial(places, face), _STEPS, box)[:-1]
+        for face in loop
     ]
+    return np.vstack([*runs, runs[0][:1]])
+
+
+def _area(shell: Any, axes: list[int], box: Box | None) -> Any:
+    """A flat, open shell as a Shapely area."""
+
+    def places(edge: int, steps: Array) -> Array:
+        return arcs.powers(2 * steps - 1) @ shell.curves[edge][:, axes]
+
+    rim, ends = (shell.sides < 0).any(axis=1), shell.points[shell.ends][..., axes]
+    pieces = list(shapely.linestrings(ends[rim & ~shell.bent]))
+    for edge in np.flatnonzero(rim & shell.bent).tolist():
+        line = _chords(partial(places, edge), _STEPS[::2], box)
+        line[[0, -1]] = ends[edge]
+        pieces.append(shapely.linestrings(line))
     return shapely.build_area(shapely.union_all(pieces, grid_size=_IN_PLANE))
+
+
+def _chords(curve: Callable[[Array], Array], steps: Array, box: Box | None) -> Array:
+    """The points (n, 2) of a curve at `steps`, and at more wherever chords would show in `box`."""
+    points = curve(steps)
+    while box is not None:
+        (lower, upper), halves = box, (steps[:-1] + steps[1:]) / 2
+        middles, ends = curve(halves), np.stack([points[:-1], points[1:]])
+        sags = abs(middles - ends.mean(axis=0))
+        near = (ends.min(axis=0) - 2 * sags <= upper) & (ends.max(axis=0) + 2 * sags >= lower)
+        coarse = (sags > _SAG * (upper - lower)).any(axis=1) & (np.diff(steps) > 1e-9)
+        if not len(rows := np.flatnonzero(near.all(axis=1) & coarse)):
+            break
+        steps = np.insert(steps, rows + 1, halves[rows])
+        points = np.insert(points, rows + 1, middles[rows], axis=0)
+    return points

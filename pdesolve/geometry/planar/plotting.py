@@ -10,6 +10,7 @@ from matplotlib.patches import Patch, PathPatch
 from matplotlib.path import Path
 
 from pdesolve.arrays import Array
+from pdesolve.geometry.axes import fit_flat
 from pdesolve.geometry.legends import add_legend, colours, label_of
 from pdesolve.geometry.planar.domains import PlanarDomain
 from pdesolve.geometry.planar.edges import Edge
@@ -46,8 +47,7 @@ def plot_domain(domain: PlanarDomain, ax: Any = None) -> Any:
     if handles:
         total = len(boundaries) + len(regions)
         add_legend(ax, handles, total, loc="upper left", bbox_to_anchor=(1, 1))
-    ax.set(aspect="equal", xlabel="x", ylabel="y")
-    ax.autoscale_view()
+    fit_flat(ax, *domain.bounds, "xy", 0.04)
     return ax.figure
 
 

@@ -8,6 +8,7 @@ from matplotlib.patches import Patch
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
 from pdesolve.arrays import Array
+from pdesolve.geometry.axes import fit_solid
 from pdesolve.geometry.interface import Frame
 from pdesolve.geometry.legends import UNNAMED, add_legend, colours, label_of
 from pdesolve.geometry.solid.domain import Solid
@@ -78,9 +79,6 @@ def _draw(axes: Any, triangles: Array, colors: Array, view: tuple[float, float])
     axes.add_collection3d(
         Poly3DCollection(triangles[seen], facecolors=shaded[seen], linewidths=0, antialiased=False)
     )
-    lower, upper = triangles.min(axis=(0, 1)), triangles.max(axis=(0, 1))
-    axes.set(**{f"{axis}lim": limits for axis, *limits in zip("xyz", lower, upper)})
-    axes.set(xlabel="x", ylabel="y", zlabel="z", proj_type="ortho")
-    axes.set_box_aspect(upper - lower, zoom=0.85)
+    fit_solid(axes, triangles.min(axis=(0, 1)), triangles.max(axis=(0, 1)), 0.85)
+    axes.set_proj_type("ortho")
     axes.view_init(*view)
-    axes.locator_params(nbins=3)

@@ -1,0 +1,96 @@
+"""The values of fields at the nodes of a mesh, on each side of its interfaces."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from pdesolve.arrays import Array
+from pdesolve.discretisation.layout import Branch, locate
+from pdesolve.equations.formulas import show_point
+from pdesolve.errors import InputError
+from pdesolve.geometry.interface import Partition
+from pdesolve.results.meshes import Mesh
+from pdesolve.results.quantities import Quantity, joined
+from pdesolve.results.solution import Solution
+
+
+class Nodes:
+    """The nodes of a mesh, once for each region that uses them, so that a field may jump.
+
+    mesh: on those nodes. originals, regions: for each, the node that it copies, and its region.
+    """
+
+    def __init__(
+        self, solution: Solution, partition: Partition, regions: Sequence[Any], mesh: Mesh
+    ) -> None:
+        self._solution, count = solution, mesh.points.shape[1]
+        keys = mesh.regions[:, None] * count + mesh.cells
+        keys, uses, cells = np.unique(keys, return_index=True, return_inverse=True)
+        self.regions, self.originals = np.divmod(keys, count)
+        self.mesh = mesh._replace(points=mesh.points[:, self.originals], cells=cells)
+        self._centers = mesh.points[:, mesh.cells[uses // cells.shape[1]]].mean(axis=2)
+        self._insides = [set(compress(regions, held)) for held in partition.memberships]
+        self._roots: list[list[Branch]] = [[] for _ in partition.memberships]
+        for cell in partition.cells:
+            holders = locate(solution.roots, cell.rule(2).points, 0.0)
+            for branch, _ in sorted(holders, key=lambda holder: len(holder[1]))[-1:]:
+                if (root := solution.roots[branch.root]) not in self._roots[cell.region]:
+                    self._roots[cell.region].append(root)
+
+    def values(self, quantity: Quantity) -> Array:
+        """(..., n), complex only if some are."""
+        parts = [self._within(quantity, region) for region in np.unique(self.regions)]
+        values = joined(parts, "It")
+        if values.ndim > 3:
+            raise InputError("It has more than two indices. Give a scalar, a vector or a matrix.")
+        if (lost := np.isnan(_sizes(values))).any():
+            place = self._solution.frame.to_physical(self.mesh.points[:, lost])[:, 0]
+            raise InputError(
+                f"It is not finite at {show_point(place)}. Bound it, as in sqrt(Max(u, 0))."
+            )
+        is_complex = values.imag.any() or (self._solution.is_complex and np.iscomplexobj(values))
+        return values if is_complex else values.real
+
+    def _within(self, quantity: Quantity, region: int) -> Array:
+        """Where a field is unbounded, as a flux at a corner, it is taken from inside a cell."""
+        own = self.regions == region
+        points, steps = self.mesh.points[:, own], (self._centers - self.mesh.points)[:, own]
+        sample = partial(self._sampled, quantity, region)
+        values = sample(points)
+        rows = np.flatnonzero((self.originals[own] < self.mesh.outer) | np.isnan(_sizes(values)))
+        beside = sample(points[:, rows] + 1e-4 * steps[:, rows])
+        typical = np.median(np.nan_to_num(_sizes(values)))
+        steady = _sizes(values[..., rows] - beside) <= 0.1 * (_sizes(beside) + typical)
+        rows = rows[~steady]
+        inside = sample(points[:, rows] + 0.3 * steps[:, rows])
+        # Beside a zero, a bounded field also changes by much of its own size.
+        changes = _sizes(values[..., rows] - beside[..., ~steady])
+        wild = ~(changes <= 0.1 * _sizes(inside - beside[..., ~steady]))
+        values = values.astype(np.result_type(values, inside))
+        values[..., rows[wild]] = inside[..., wild]
+        return values
+
+    def _sampled(self, quantity: Quantity, region: int, points: Array) -> Array:
+        """Nodes miss curved faces by a little, and a tetrahedron may reach into the next region."""
+        inside, roots = self._insides[region], self._roots[region]
+        values = quantity.within(inside, roots, points, 1e-12)
+        for slack in (1e-9, 1e-6, 1e-3, None):
+            if (missed := np.isnan(_sizes(values))).any():
+                again = points[:, missed]
+                found = (
+                    quantity.within(inside, roots, again, slack) if slack else quantity(again, 1e-3)
+                )
+                values = values.astype(np.result_type(values, found))
+                values[..., missed] = found
+        return values
+
+
+def _sizes(values: Array) -> Array:
+    """The largest modulus among the components at each point; NaN unless all are finite."""
+    sizes = abs(values).max(axis=tuple(range(values.ndim - 1)))
+    return np.where(np.isfinite(sizes), sizes, np.nan)
