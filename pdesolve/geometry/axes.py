@@ -31,10 +31,17 @@ def fit_flat(ax: Any, lower: Array, upper: Array, names: Sequence[str], margin: 
 def fit_solid(ax: Any, lower: Array, upper: Array, zoom: float) -> None:
     """Show a box to scale, on 3D axes."""
     widths = upper - lower
+    zoom *= 0.8 if widths[2] > 2 * widths[:2].max() else 1  # A tall box leaves no room below it.
     ax.set_box_aspect(widths, zoom=zoom)
     for name, low, high, share in zip("xyz", lower, upper, widths / np.linalg.norm(widths)):
         ax.set(**{f"{name}lim": (low, high)})
-        label_axis(getattr(ax, f"{name}axis"), name, (1.3 if name == "z" else 0.8) * zoom * share)
+        axis = getattr(ax, f"{name}axis")
+        label_axis(axis, name, (1.3 if name == "z" else 0.8) * zoom * share)
+        # Matplotlib moves texts away by 8 and 21 points, as a cube would be scaled across the axis.
+        stretch = 0.85 / zoom / math.sqrt(max(1 - share**2, 1e-6))
+        clear = 12 * (name == "z" and share < 0.2)  # Of the last label of y.
+        axis.set_tick_params(pad=(11 + clear) * stretch - 8)
+        axis.labelpad = (26 + clear) * stretch - 21
 
 
 def label_axis(axis: Any, name: str, share: float = 1.0) -> None:
@@ -56,7 +63,7 @@ def _shortened(ticks: Array) -> tuple[float, int, int]:
             offset = round(float(ticks.mean()), digits + 2)
         size = abs(ticks - offset).max()
     order = math.floor(math.log10(size or 1) + 1e-4)
-    power = 0 if -2 <= order <= 3 else 3 * ((order + 1) // 3)
+    power = 0 if -1 <= order <= 3 or 0.0099 < step < 1 else 3 * ((order + 1) // 3)
     scaled, slack = (ticks - offset) / 10.0**power, 1e-2 * step / 10.0**power
     decimals = next((n for n in range(6) if abs(scaled.round(n) - scaled).max() < slack), 6)
     return offset, power, decimals
@@ -64,6 +71,10 @@ def _shortened(ticks: Array) -> tuple[float, int, int]:
 
 def _texts(values: Array, offset: float, power: int, decimals: int) -> list[str]:
     return [f"{(value - offset) / 10.0**power:z.{decimals}f}" for value in values]
+
+
+def _ten_to(power: int) -> str:
+    return f"10{str(power).translate(_RAISED)}"
 
 
 def _within(ticks: Any, limits: Sequence[float]) -> Array:
@@ -93,7 +104,7 @@ class _Ticks(MaxNLocator):
             needed = 1.5 if is_upright else 0.65 * letters + 1
             if room * (ticks[1] - ticks[0]) >= needed * abs(vmax - vmin):
                 return ticks
-        return ticks[:1]
+        return ticks[-1:]
 
 
 class _Labels(Formatter):
@@ -121,20 +132,20 @@ class _Labels(Formatter):
             ticks = np.append(ticks, ticks + 10 * step)
         self._form = _shortened(ticks) if len(ticks) else (0.0, 0, 0)
         if self.axis.get_label_text() == self._label:
-            self._label = self._scaled(self._name)
+            self._label = self._scaled()
             self.axis.label.set_text(self._label)
 
     def get_offset(self) -> str:
-        is_plain = self._form[:2] == (0, 0)
-        return (
-            "" if is_plain or self.axis.get_label_text() == self._label else self._scaled("value")
-        )
-
-    def _scaled(self, name: str) -> str:
         offset, power, _ = self._form
+        if self.axis.get_label_text() == self._label:
+            return ""
+        return (f"×{_ten_to(power)} " if power else "") + (f"{offset:+.15g}" if offset else "")
+
+    def _scaled(self) -> str:
+        name, (offset, power, _) = self._name, self._form
         if offset:
             name += f" {'−' if offset > 0 else '+'} {abs(offset):.15g}"
         if power:
             name = f"({name})" if " + " in name or " - " in name or offset else name
-            name += f" / 10{str(power).translate(_RAISED)}"
+            name += f" / {_ten_to(power)}"
         return name

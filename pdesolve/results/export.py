@@ -93,10 +93,13 @@ def _about(name: str) -> Iterator[None]:
 
 def _numbers(memberships: Sequence[tuple[bool, ...]]) -> Array:
     """Zero outside all regions, k in the k-th alone, and further numbers where they overlap."""
-    count = len(memberships[0])
+    held = np.array(memberships, bool)
+    count, first = held.shape[1], np.unique(held, axis=1, return_index=True)[1]
+    held[:, np.setdiff1d(np.arange(count), first)] = False  # A shape that was given again.
+    memberships = list(map(tuple, held.tolist()))
     plain = [tuple(k == index for k in range(count)) for index in range(-1, count)]
     known = list(dict.fromkeys([*plain, *memberships]))
-    return np.array([known.index(held) for held in memberships], np.int32)
+    return np.array([known.index(each) for each in memberships], np.int32)
 
 
 def _mesh(solution: Solution, partition: Partition, size: float | None, surface: bool) -> Mesh:

@@ -75,7 +75,7 @@ def draw_contours(
 def flow_of(solution: Solution, view: View, vector: Any, part: str) -> Array | None:
     """The part (2, rows, columns) of a vector that lies in the plane, unless it is mere error."""
     counts = view.counts // 2
-    values = Quantity(solution, vector, rank=1)(view.pixels(counts))
+    values = view.sample(Quantity(solution, vector, rank=1), view.pixels(counts))
     if values.ndim != 2:
         raise InputError(
             f"streamlines follow a vector, and {vector} is a "
@@ -113,6 +113,9 @@ def _traced(view: View, flow: Array) -> list[Array]:
     widths, (rows, columns) = view.extent[1] - view.extent[0], flow.shape[1:]
     distances, nearest = distance_transform_edt(np.isnan(flow[0]), return_indices=True)
     flow = np.where(distances < max(rows, columns) / 20, flow[:, *nearest], np.nan)
+    # Where the flow meets itself, as at a sink, a line would go to and fro.
+    flow[:, :-1][:, (flow[:, 1:] * flow[:, :-1]).sum(axis=0) < 0] = np.nan
+    flow[:, :, :-1][:, (flow[:, :, 1:] * flow[:, :, :-1]).sum(axis=0) < 0] = np.nan
     flow = np.pad(flow, ((0, 0), (1, 1), (1, 1)), "edge") * (widths.max() / widths)[:, None, None]
     xs, ys = ((np.arange(count + 2) - 0.5) / count for count in (columns, rows))
     shares = (

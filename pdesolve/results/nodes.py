@@ -15,7 +15,7 @@ from pdesolve.equations.formulas import show_point
 from pdesolve.errors import InputError
 from pdesolve.geometry.interface import Partition
 from pdesolve.results.meshes import Mesh
-from pdesolve.results.quantities import Quantity, joined
+from pdesolve.results.quantities import Quantity, joined, mended, sizes_of
 from pdesolve.results.solution import Solution
 
 
@@ -48,7 +48,7 @@ class Nodes:
         values = joined(parts, "It")
         if values.ndim > 3:
             raise InputError("It has more than two indices. Give a scalar, a vector or a matrix.")
-        if (lost := np.isnan(_sizes(values))).any():
+        if (lost := np.isnan(sizes_of(values))).any():
             place = self._solution.frame.to_physical(self.mesh.points[:, lost])[:, 0]
             raise InputError(
                 f"It is not finite at {show_point(place)}. Bound it, as in sqrt(Max(u, 0))."
@@ -62,35 +62,23 @@ class Nodes:
         points, steps = self.mesh.points[:, own], (self._centers - self.mesh.points)[:, own]
         sample = partial(self._sampled, quantity, region)
         values = sample(points)
-        rows = np.flatnonzero((self.originals[own] < self.mesh.outer) | np.isnan(_sizes(values)))
+        rows = np.flatnonzero((self.originals[own] < self.mesh.outer) | np.isnan(sizes_of(values)))
         beside = sample(points[:, rows] + 1e-4 * steps[:, rows])
-        typical = np.median(np.nan_to_num(_sizes(values)))
-        steady = _sizes(values[..., rows] - beside) <= 0.1 * (_sizes(beside) + typical)
+        typical = np.median(np.nan_to_num(sizes_of(values)))
+        steady = sizes_of(values[..., rows] - beside) <= 0.1 * (sizes_of(beside) + typical)
         rows = rows[~steady]
         inside = sample(points[:, rows] + 0.3 * steps[:, rows])
         # Beside a zero, a bounded field also changes by much of its own size.
-        changes = _sizes(values[..., rows] - beside[..., ~steady])
-        wild = ~(changes <= 0.1 * _sizes(inside - beside[..., ~steady]))
+        changes = sizes_of(values[..., rows] - beside[..., ~steady])
+        wild = ~(changes <= 0.1 * sizes_of(inside - beside[..., ~steady]))
         values = values.astype(np.result_type(values, inside))
         values[..., rows[wild]] = inside[..., wild]
         return values
 
     def _sampled(self, quantity: Quantity, region: int, points: Array) -> Array:
         """Nodes miss curved faces by a little, and a tetrahedron may reach into the next region."""
-        inside, roots = self._insides[region], self._roots[region]
-        values = quantity.within(inside, roots, points, 1e-12)
-        for slack in (1e-9, 1e-6, 1e-3, None):
-            if (missed := np.isnan(_sizes(values))).any():
-                again = points[:, missed]
-                found = (
-                    quantity.within(inside, roots, again, slack) if slack else quantity(again, 1e-3)
-                )
-                values = values.astype(np.result_type(values, found))
-                values[..., missed] = found
-        return values
-
-
-def _sizes(values: Array) -> Array:
-    """The largest modulus among the components at each point; NaN unless all are finite."""
-    sizes = abs(values).max(axis=tuple(range(values.ndim - 1)))
-    return np.where(np.isfinite(sizes), sizes, np.nan)
+        within = partial(quantity.within, self._insides[region], self._roots[region])
+        values = within(points, 1e-12)
+        for slack in (1e-9, 1e-6, 1e-3):
+            values = mended(values, points, partial(within, slack=slack))
+        return mended(values, points, partial(quantity, slack=1e-3))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -63,17 +62,19 @@ def plot_values(
     quantity = Quantity(solution, u if expression is None else expression)
     if surface:
         points, triangles = _skin(solution)
-        values = surface_values(partial(_scalars, quantity), points)
+        values = surface_values(lambda *where: _scalars(quantity(*where)), points)
     else:
         view = View(solution, cuts, window)
-        values = _scalars(quantity, points := view.pixels())
+        values = _scalars(view.sample(quantity, points := view.pixels()))
     if np.isnan(values).all():
-        if expression is not None and not np.isnan(Quantity(solution, u)(points)).all():
-            raise InputError(f"{expression} is not finite anywhere in the picture. Check it.")
         raise InputError("The domain is too thin here to show. Use a window, or another plane.")
+    if not np.isfinite(values).any():
+        raise InputError(f"{expression} is not finite anywhere in the picture. Check its formula.")
     flow = None if streamlines is None else flow_of(solution, view, streamlines, part)
-    shown = np.where(np.isnan(values), np.nan, take(values))
+    shown = np.where(np.isfinite(values), take(values), np.nan)
     low, high = value_range(solution, points, shown)
+    if quantity.has_slopes:
+        low, high = _without_spikes(shown, low, high)
     # Across a window, the error varies as little as the solution does.
     noise = np.clip(solution.report.error_estimate or 0, 1e-11, 1e-6 if window is None else 1e-11)
     is_flat = high - low <= noise * max(-low, high)
@@ -82,7 +83,8 @@ def plot_values(
         ax = _draw_surface(solution, points, triangles, scale.to_rgba(shown[triangles].mean(1)), ax)
     else:
         ax, shown = _flat_axes(view, ax), shown.reshape(view.counts[::-1])
-        scale = _draw_image(ax, view, shown, scale, part == "angle")
+        pixels = np.where(np.isinf(values).reshape(shown.shape), np.nan, _continued(shown))
+        scale = _draw_image(ax, view, pixels, scale, part == "angle")
     name = "u" if expression is None else str(expression)
     name = name if len(name) <= _LONGEST_LABEL else name[: _LONGEST_LABEL - 1] + "…"
     plain = part == "real" and not np.iscomplexobj(values)
@@ -122,15 +124,22 @@ def plot_patches(solution: Solution, cuts: Sequence[float | None], ax: Any) -> F
     return ax.figure
 
 
-def _scalars(quantity: Quantity, points: Array, slack: float = 1e-12) -> Array:
-    """Real if all are, and NaN where they are not finite."""
-    if (values := quantity(points, slack)).ndim > 1:
+def _scalars(values: Array) -> Array:
+    """Real if all are."""
+    if values.ndim > 1:
         raise InputError(
             "Colours show a scalar, and this expression has components. Plot its size or one of "
             "them, as in abs(grad(u)) or grad(u)[0], or give it as streamlines=."
         )
-    values = np.where(np.isfinite(values), values, np.nan)
     return values if values.imag.any() else values.real
+
+
+def _without_spikes(values: Array, low: float, high: float) -> tuple[float, float]:
+    """The range of all but the extreme thousandths, at each end where those would double it."""
+    least, most = np.nanquantile(values, [0.001, 0.999]).clip(low, high).tolist()
+    if (bulk := most - least) <= 1e-3 * (high - low):  # The spike is all that there is to see.
+        return low, high
+    return least if least - low > bulk else low, most if high - most > bulk else high
 
 
 def _color_scale(
@@ -161,8 +170,9 @@ def _flat_axes(view: View, ax: Any) -> Any:
         width, height = widths = upper - lower
         ratio = height / width if is_to_scale(widths) else (0.3 if width > height else 3)
         inches = np.array([1, ratio]) * min(5.6, 4 / ratio)
-        border = [0.9, 1.6] if ratio < _FLAT else [1.7, 0.8]
+        border = [1, 1.6] if ratio < _FLAT else [1.9, 0.8]
         ax = plt.subplots(figsize=inches + border, layout="compressed")[1]
+        ax.figure.get_layout_engine().set(w_pad=0.1)  # Ticks may gain a digit after the layout.
     fit_flat(ax, lower, upper, view.names, 0 if view.window else 0.015)
     if view.title:
         ax.set_title(view.title)
@@ -172,7 +182,7 @@ def _flat_axes(view: View, ax: Any) -> Any:
 def _draw_image(ax: Any, view: View, values: Array, scale: ScalarMappable, wraps: bool) -> Any:
     (left, bottom), (right, top) = view.extent
     image = ax.imshow(
-        _continued(values),
+        values,
         scale.cmap,
         scale.norm,
         aspect=ax.get_aspect(),
@@ -206,7 +216,12 @@ def _color_bar(ax: Any, scale: Any, label: str, extend: str = "neither") -> Any:
     if ax.name == "3d":
         options = {"shrink": 0.7, "pad": 0.1}
     elif is_below:
-        options = {"location": "bottom", "aspect": 35}
+        options = {"location": "bottom", "aspect": 35, "fraction": 0.4}
+        if ax.figure.get_layout_engine() is None:  # Nothing else keeps it off the labels of x.
+            slot = ax.get_position(original=True).transformed(ax.figure.transSubfigure)
+            options.update(pad=min(0.4, 0.55 * ax.figure.dpi / slot.height), fraction=0.15)
+    elif box.height > 3 * box.width:
+        options["fraction"] = 0.5
     bar = ax.figure.colorbar(scale, ax=ax, extend=extend, **options)
     label_axis(bar.ax.xaxis if is_below else bar.ax.yaxis, label)
     return bar

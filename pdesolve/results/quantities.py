@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import cached_property
 from itertools import compress
 from typing import Any
 
@@ -15,6 +16,7 @@ from pdesolve.equations.expression import Equation, as_expression
 from pdesolve.equations.integrands import Integrand
 from pdesolve.equations.lowering import Lowering
 from pdesolve.errors import InputError
+from pdesolve.geometry.interface import Partition
 from pdesolve.results.solution import Solution, jet
 
 
@@ -32,12 +34,28 @@ class Quantity:
         self._whole = outlined(as_expression(given, rank), solution.domain, cut)
         self.regions = self._whole.regions
 
+    @cached_property
+    def _partition(self) -> Partition:
+        return self._solution.domain.partition(self.regions, angle=self._solution.frame.angle)
+
+    @property
+    def has_slopes(self) -> bool:
+        """Whether it holds derivatives of u, which corners can make unbounded."""
+        kinds = ("grad", "diff", "div", "laplacian")
+        return any(node.kind in kinds and node.has_unknown for node in self._whole.walk())
+
     def within(
-        self, inside: Collection[Any], roots: Sequence[Branch], points: Array, slack: float
+        self,
+        inside: Collection[Any],
+        roots: Sequence[Branch],
+        points: Array,
+        slack: float,
+        shift: Any = 0.0,
     ) -> Array:
         """Values (..., m) by its formula in the regions `inside`, from the patches below `roots`.
 
-        They are NaN more than about `slack` from those patches, and need not be finite elsewhere.
+        They are NaN more than about `slack` from those patches, and inf where it is undefined.
+        shift: a step (d, 1) from each point to the side whose patch gives its value.
         """
         solution, frame = self._solution, self._solution.frame
         shape = np.shape(Lowering(solution.domain.dim, inside)(self._whole))
@@ -56,7 +74,7 @@ class Quantity:
             for n in range(order + 1)
         ]
         with np.errstate(all="ignore"):
-            for branch, indices in locate(roots, points, slack):
+            for branch, indices in locate(roots, points + shift, slack):
                 found[indices] = True
                 own = jet(solution.pieces[branch], points[:, indices], order)
                 for whole, part in zip(derivatives, own):
@@ -68,22 +86,26 @@ class Quantity:
             places = frame.to_physical(points[:, found])
             rows = np.array([function.rows(places, None, *scaled)[0] for function in functions])
         values = np.full((len(rows), len(found)), np.nan, rows.dtype)
-        values[:, found] = rows
+        values[:, found] = np.where(np.isfinite(rows), rows, np.inf)
         return values.reshape(*shape, len(found))
 
-    def __call__(self, points: Array, slack: float = 1e-12) -> Array:
+    def __call__(self, points: Array, slack: float = 1e-12, shift: Any = 0.0) -> Array:
         """Values (..., m) in any material; on an interface, those of one side."""
         solution = self._solution
         if not self.regions:
-            return self.within((), solution.roots, points, slack)
-        partition = solution.domain.partition(self.regions, angle=solution.frame.angle)
+            return self.within((), solution.roots, points, slack, shift)
+        partition = self._partition
         cells = [Branch(cell, root) for root, cell in enumerate(partition.cells)]
         owners = np.zeros(points.shape[1], int)
-        for branch, indices in locate(cells, points, slack):
+        for branch, indices in locate(cells, points + shift, slack):
             owners[indices] = branch.cell.region
         parts = [
             self.within(
-                set(compress(self.regions, held)), solution.roots, points[:, owners == k], slack
+                set(compress(self.regions, held)),
+                solution.roots,
+                points[:, owners == k],
+                slack,
+                shift,
             )
             for k, held in enumerate(partition.memberships)
         ]
@@ -98,3 +120,18 @@ def joined(parts: Sequence[Array], name: object) -> Array:
             "kind, as in (0, 0) for a vector that vanishes."
         )
     return np.concatenate(parts, axis=-1)
+
+
+def sizes_of(values: Array) -> Array:
+    """The largest modulus among the components at each point; NaN unless all are finite."""
+    sizes = abs(values).max(axis=tuple(range(values.ndim - 1)))
+    return np.where(np.isfinite(sizes), sizes, np.nan)
+
+
+def mended(values: Array, points: Array, sample: Callable[[Array], Array]) -> Array:
+    """With those of `sample` at the points where `values` are not finite."""
+    if (missed := np.isnan(sizes_of(values))).any():
+        found = sample(points[:, missed])
+        values = values.astype(np.result_type(values, found))
+        values[..., missed] = found
+    return values

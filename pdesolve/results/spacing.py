@@ -17,6 +17,8 @@ POINTS = {2: (100_000, 2_000_000), 3: (60_000, 400_000)}
 _ACROSS = {2: 40, 3: 14}
 _DENSITY = {2: 1.4, 3: 2.2}
 """About how many points the meshers put in a square or cube of side h."""
+_SAMPLES = (20_000, 200_000)
+"""The fewest samples of the curvature, and the number from which each patch gets fewer."""
 _GROWTH = 0.4
 """How fast lengths grow beyond the reach of the sample that asked for them."""
 
@@ -65,9 +67,9 @@ class Spacing(Sizing):
 def _curvatures(solution: Solution) -> tuple[Array, Array, Array]:
     """Points (d, m) and weights that resolve each patch, and |∇∇u| / the range of u there."""
     points, weights, values, curvatures = [], [], [], []
-    least = round((20_000 / len(solution.pieces)) ** (1 / solution.domain.dim))
+    least, most = (round((n / len(solution.pieces)) ** (1 / solution.domain.dim)) for n in _SAMPLES)
     for branch, piece in solution.pieces.items():
-        rule = branch.cell.rule(max(least, piece.degree + 2))
+        rule = branch.cell.rule(max(least, piece.degree // 2 + 1, min(piece.degree + 2, most)))
         value, _, hessian = jet(piece, rule.points, 2)
         points.append(rule.points)
         weights.append(rule.weights)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from pdesolve.errors import InputError
 from pdesolve.geometry.axes import LONGEST_ASPECT
 from pdesolve.geometry.checks import as_number, as_point
 from pdesolve.geometry.interface import Cell
+from pdesolve.results.quantities import Quantity, mended
 from pdesolve.results.sections import Box, Plane
 from pdesolve.results.solution import Solution
 from pdesolve.results.values import box_of, values_at
@@ -72,6 +74,17 @@ class View:
         lower, upper = (self.extent - self._frame.origin[self.plane.axes]) / self._frame.scale
         grid = self.plane.grid(lower, upper, self.counts if counts is None else counts)
         return self._frame.along_unit(grid)
+
+    def sample(self, quantity: Quantity, points: Array) -> Array:
+        """On a slice, from the patches just below the plane, or else from those just above.
+
+        So a plane along an interface shows one side, and one along a face avoids slow tests on it.
+        """
+        if self.plane.axis is None:
+            return quantity(points)
+        width = (self.extent[1] - self.extent[0]).min() / self._frame.scale
+        step = np.eye(3)[:, [self.plane.axis]] * np.clip(1e-4 * width, 2e-9, 1e-6)
+        return mended(quantity(points, shift=-step), points, partial(quantity, shift=step))
 
     def _in_plane(self, corners: Array) -> Box:
         if corners.shape[1] == 3:
