@@ -27,7 +27,7 @@ from pdesolve.results.formats import (
 )
 from pdesolve.results.meshes import Mesh, surface_triangles, tetrahedra, triangles
 from pdesolve.results.nodes import Nodes
-from pdesolve.results.quantities import Quantity
+from pdesolve.results.quantities import Materials, Quantity
 from pdesolve.results.solution import Solution
 from pdesolve.results.spacing import Spacing
 from pdesolve.results.values import sources_of, surface_values, values_at
@@ -40,16 +40,15 @@ def export(
 ) -> None:
     kind, frame = format_of(target := as_path(path)), solution.frame
     quantities = _quantities(solution, fields, kind)
-    materials = list(dict.fromkeys([*solution.domain.region_names, *solution.regions]))
+    own = list(dict.fromkeys([*solution.domain.region_names, *solution.regions]))
     others = (region for each in quantities.values() for region in each.regions)
-    regions = list(dict.fromkeys([*materials, *others]))
     with atomic_path(target) as scratch:
-        partition = solution.domain.partition(regions, angle=frame.angle)
-        mesh = _mesh(solution, partition, size, surface=kind == "ply")
-        numbers = _numbers([held[: len(materials)] for held in partition.memberships])
+        materials = Materials(solution, [*own, *others])
+        mesh = _mesh(solution, materials.partition, size, surface=kind == "ply")
+        numbers = _numbers([held[: len(own)] for held in materials.partition.memberships])
         arrays = [("u", surface_values(partial(values_at, solution), mesh.points))]
         if fields is not None:
-            nodes = Nodes(solution, partition, regions, mesh)
+            nodes = Nodes(solution, materials, mesh)
             arrays, mesh = [("u", arrays[0][1][nodes.originals])], nodes.mesh
             for name, quantity in quantities.items():
                 with _about(name):

@@ -75,7 +75,7 @@ def draw_contours(
 def flow_of(solution: Solution, view: View, vector: Any, part: str) -> Array | None:
     """The part (2, rows, columns) of a vector that lies in the plane, unless it is mere error."""
     counts = view.counts // 2
-    values = view.sample(Quantity(solution, vector, rank=1), view.pixels(counts))
+    values = Quantity(solution, vector, rank=1)(view.pixels(counts), view.holders)
     if values.ndim != 2:
         raise InputError(
             f"streamlines follow a vector, and {vector} is a "

@@ -6,7 +6,7 @@ clear of it. Nothing improves their shapes, so cusps and thin layers cost nothin
 
 from __future__ import annotations
 
-from itertools import product
+from itertools import chain, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from pdesolve.discretisation.layout import Branch, locate
 from pdesolve.equations.interface import Local, Statement
 from pdesolve.fem.planar import resolve_curves
 from pdesolve.fem.segments import Segments
+from pdesolve.geometry.solid.vectors import cross, dot, norm
 from pdesolve.results.spacing import Spacing
 
 _MOST_ON_SURFACE = 100_000
@@ -50,10 +51,12 @@ def triangles(partition: Any, spacing: Spacing) -> Mesh:
 
 def tetrahedra(partition: Any, spacing: Spacing) -> Mesh:
     size = _surface_size(partition, spacing)
-    nodes = partition.triangulate(size, spacing.turn).points.T
+    surface = partition.triangulate(size, spacing.turn)
+    nodes = surface.points.T
     inner, random = _lattice(partition, spacing, nodes, size), np.random.default_rng(0)
     # Where cubes of two sizes meet, points on one circle would make flat cells.
     inner += 0.05 * np.minimum(spacing(inner), size)[:, None] * random.uniform(-1, 1, inner.shape)
+    inner = _clear_of(nodes[surface.triangles[surface.outside >= 0]], inner)
     points = np.vstack([nodes, inner[_inside(partition, inner)]])
     # Shaking settles the ties among points on one plane or sphere. Far points keep the flat faces
     # off the convex hull, where Qhull is slow.
@@ -67,6 +70,24 @@ def surface_triangles(partition: Any, spacing: Spacing) -> Mesh:
     mesh = partition.triangulate(_surface_size(partition, spacing), spacing.turn)
     used, cells = np.unique(mesh.triangles[mesh.outside < 0], return_inverse=True)
     return Mesh(mesh.points[:, used], cells, mesh.inside[mesh.outside < 0], len(used))
+
+
+def _clear_of(corners: Array, points: Array) -> Array:
+    """The points (n, 3) outside the least ball through each triangle (m, 3, 3).
+
+    No Delaunay cell of those points then crosses a triangle.
+    """
+    a, b = corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]
+    normals = cross(a, b)
+    mixed = dot(a, a)[:, None] * b - dot(b, b)[:, None] * a
+    offsets = cross(mixed, normals) / (2 * dot(normals, normals)[:, None] + 1e-300)
+    centers, radii = corners[:, 0] + offsets, norm(offsets)
+    # The ball of a sliver is far too large, so that of its sides must do.
+    longest = np.max([norm(a), norm(b), norm(a - b)], axis=0)
+    thin = radii > longest
+    centers[thin], radii[thin] = corners[thin].mean(axis=1), longest[thin]
+    near = KDTree(points).query_ball_point(centers, 1.01 * radii)
+    return np.delete(points, list(chain.from_iterable(near)), axis=0)
 
 
 def _surface_size(partition: Any, spacing: Spacing) -> float:
@@ -122,8 +143,9 @@ def _trimmed(partition: Any, points: Array, cells: Array, outer: int) -> Mesh:
     cells = cells[abs(volumes) > 1e-9 * abs(sides).max(axis=(1, 2)) ** points.shape[1]]
     regions, doubtful = np.zeros(len(cells), int), cells.min(axis=1) < outer
     regions[doubtful] = _regions(partition, points[cells[doubtful]].mean(axis=1))
-    if len(partition.memberships) > 1:
-        regions[~doubtful] = _regions(partition, points[outer:])[cells[~doubtful, 0] - outer]
+    if len(partition.memberships) > 1:  # An inner node is surer than a centre near a curved face.
+        inner = (regions >= 0) & (cells.max(axis=1) >= outer)
+        regions[inner] = _regions(partition, points[outer:])[cells[inner].max(axis=1) - outer]
     used, cells = np.unique(cells[regions >= 0], return_inverse=True)
     return Mesh(points[used].T, cells, regions[regions >= 0], int((used < outer).sum()))
 

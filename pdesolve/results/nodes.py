@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import partial
-from itertools import compress
-from typing import Any
 
 import numpy as np
 
 from pdesolve.arrays import Array
-from pdesolve.discretisation.layout import Branch, locate
 from pdesolve.equations.formulas import show_point
 from pdesolve.errors import InputError
-from pdesolve.geometry.interface import Partition
 from pdesolve.results.meshes import Mesh
-from pdesolve.results.quantities import Quantity, joined, mended, sizes_of
+from pdesolve.results.quantities import Materials, Quantity, joined, near
 from pdesolve.results.solution import Solution
 
 
@@ -25,22 +20,13 @@ class Nodes:
     mesh: on those nodes. originals, regions: for each, the node that it copies, and its region.
     """
 
-    def __init__(
-        self, solution: Solution, partition: Partition, regions: Sequence[Any], mesh: Mesh
-    ) -> None:
-        self._solution, count = solution, mesh.points.shape[1]
+    def __init__(self, solution: Solution, materials: Materials, mesh: Mesh) -> None:
+        self._solution, self._materials, count = solution, materials, mesh.points.shape[1]
         keys = mesh.regions[:, None] * count + mesh.cells
         keys, uses, cells = np.unique(keys, return_index=True, return_inverse=True)
         self.regions, self.originals = np.divmod(keys, count)
         self.mesh = mesh._replace(points=mesh.points[:, self.originals], cells=cells)
         self._centers = mesh.points[:, mesh.cells[uses // cells.shape[1]]].mean(axis=2)
-        self._insides = [set(compress(regions, held)) for held in partition.memberships]
-        self._roots: list[list[Branch]] = [[] for _ in partition.memberships]
-        for cell in partition.cells:
-            holders = locate(solution.roots, cell.rule(2).points, 0.0)
-            for branch, _ in sorted(holders, key=lambda holder: len(holder[1]))[-1:]:
-                if (root := solution.roots[branch.root]) not in self._roots[cell.region]:
-                    self._roots[cell.region].append(root)
 
     def values(self, quantity: Quantity) -> Array:
         """(..., n), complex only if some are."""
@@ -48,7 +34,7 @@ class Nodes:
         values = joined(parts, "It")
         if values.ndim > 3:
             raise InputError("It has more than two indices. Give a scalar, a vector or a matrix.")
-        if (lost := np.isnan(sizes_of(values))).any():
+        if (lost := np.isnan(_sizes(values))).any():
             place = self._solution.frame.to_physical(self.mesh.points[:, lost])[:, 0]
             raise InputError(
                 f"It is not finite at {show_point(place)}. Bound it, as in sqrt(Max(u, 0))."
@@ -62,23 +48,33 @@ class Nodes:
         points, steps = self.mesh.points[:, own], (self._centers - self.mesh.points)[:, own]
         sample = partial(self._sampled, quantity, region)
         values = sample(points)
-        rows = np.flatnonzero((self.originals[own] < self.mesh.outer) | np.isnan(sizes_of(values)))
+        rows = np.flatnonzero((self.originals[own] < self.mesh.outer) | np.isnan(_sizes(values)))
         beside = sample(points[:, rows] + 1e-4 * steps[:, rows])
-        typical = np.median(np.nan_to_num(sizes_of(values)))
-        steady = sizes_of(values[..., rows] - beside) <= 0.1 * (sizes_of(beside) + typical)
+        typical = np.median(np.nan_to_num(_sizes(values)))
+        steady = _sizes(values[..., rows] - beside) <= 0.1 * (_sizes(beside) + typical)
         rows = rows[~steady]
         inside = sample(points[:, rows] + 0.3 * steps[:, rows])
         # Beside a zero, a bounded field also changes by much of its own size.
-        changes = sizes_of(values[..., rows] - beside[..., ~steady])
-        wild = ~(changes <= 0.1 * sizes_of(inside - beside[..., ~steady]))
+        changes = _sizes(values[..., rows] - beside[..., ~steady])
+        wild = ~(changes <= 0.1 * _sizes(inside - beside[..., ~steady]))
         values = values.astype(np.result_type(values, inside))
         values[..., rows[wild]] = inside[..., wild]
         return values
 
     def _sampled(self, quantity: Quantity, region: int, points: Array) -> Array:
         """Nodes miss curved faces by a little, and a tetrahedron may reach into the next region."""
-        within = partial(quantity.within, self._insides[region], self._roots[region])
-        values = within(points, 1e-12)
-        for slack in (1e-9, 1e-6, 1e-3):
-            values = mended(values, points, partial(within, slack=slack))
-        return mended(values, points, partial(quantity, slack=1e-3))
+        inside, roots = self._materials.insides[region], self._materials.roots[region]
+        within = partial(quantity.within, inside, roots)
+        values = within(points, near(1e-12))
+        for sample, slack in ((within, 1e-9), (within, 1e-6), (within, 1e-3), (quantity, 1e-3)):
+            if (missed := np.isnan(_sizes(values))).any():
+                found = sample(points[:, missed], near(slack))
+                values = values.astype(np.result_type(values, found))
+                values[..., missed] = found
+        return values
+
+
+def _sizes(values: Array) -> Array:
+    """The largest modulus among the components at each point; NaN unless all are finite."""
+    sizes = abs(values).max(axis=tuple(range(values.ndim - 1)))
+    return np.where(np.isfinite(sizes), sizes, np.nan)

@@ -22,7 +22,7 @@ from pdesolve.features.checks import checked_choice
 from pdesolve.geometry.axes import fit_flat, fit_solid, is_to_scale, label_axis
 from pdesolve.geometry.checks import as_number
 from pdesolve.results.lines import as_contours, draw_contours, draw_streamlines, flow_of
-from pdesolve.results.quantities import Quantity
+from pdesolve.results.quantities import Quantity, near
 from pdesolve.results.solution import Solution
 from pdesolve.results.values import surface_values, value_range
 from pdesolve.results.views import View, path_of
@@ -62,10 +62,10 @@ def plot_values(
     quantity = Quantity(solution, u if expression is None else expression)
     if surface:
         points, triangles = _skin(solution)
-        values = surface_values(lambda *where: _scalars(quantity(*where)), points)
+        values = surface_values(lambda at, slack=1e-12: _scalars(quantity(at, near(slack))), points)
     else:
         view = View(solution, cuts, window)
-        values = _scalars(view.sample(quantity, points := view.pixels()))
+        values = _scalars(quantity(points := view.pixels(), view.holders))
     if np.isnan(values).all():
         raise InputError("The domain is too thin here to show. Use a window, or another plane.")
     if not np.isfinite(values).any():

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import cached_property, partial
 from itertools import compress
 from typing import Any
 
@@ -16,8 +16,34 @@ from pdesolve.equations.expression import Equation, as_expression
 from pdesolve.equations.integrands import Integrand
 from pdesolve.equations.lowering import Lowering
 from pdesolve.errors import InputError
-from pdesolve.geometry.interface import Partition
 from pdesolve.results.solution import Solution, jet
+
+Finder = Callable[[Sequence[Branch], Array], Iterator[tuple[Branch, Array]]]
+"""Gives the leaves below some roots that hold points, as `locate` does."""
+
+
+def near(slack: float) -> Finder:
+    return partial(locate, slack=slack)
+
+
+class Materials:
+    """The domain cut along `regions`, which include those of the solution.
+
+    insides, roots: for each region of the `partition`, the `regions` and the roots that hold it.
+    """
+
+    def __init__(self, solution: Solution, regions: Iterable[Any]) -> None:
+        self.regions = list(dict.fromkeys(regions))
+        self.partition = solution.domain.partition(self.regions, angle=solution.frame.angle)
+        self.insides = [set(compress(self.regions, held)) for held in self.partition.memberships]
+        self.roots: list[list[Branch]] = [[] for _ in self.insides]
+        for cell in self.partition.cells:
+            root = solution.roots[0]
+            if len(solution.roots) > 1:
+                points = cell.rule(3).points
+                root = max(solution.roots, key=lambda each: each.cell.contains(points, 0.0).sum())
+            if root not in self.roots[cell.region]:
+                self.roots[cell.region].append(root)
 
 
 class Quantity:
@@ -35,8 +61,8 @@ class Quantity:
         self.regions = self._whole.regions
 
     @cached_property
-    def _partition(self) -> Partition:
-        return self._solution.domain.partition(self.regions, angle=self._solution.frame.angle)
+    def _materials(self) -> Materials:
+        return Materials(self._solution, [*self._solution.regions, *self.regions])
 
     @property
     def has_slopes(self) -> bool:
@@ -45,17 +71,11 @@ class Quantity:
         return any(node.kind in kinds and node.has_unknown for node in self._whole.walk())
 
     def within(
-        self,
-        inside: Collection[Any],
-        roots: Sequence[Branch],
-        points: Array,
-        slack: float,
-        shift: Any = 0.0,
+        self, inside: Collection[Any], roots: Sequence[Branch], points: Array, find: Finder
     ) -> Array:
         """Values (..., m) by its formula in the regions `inside`, from the patches below `roots`.
 
-        They are NaN more than about `slack` from those patches, and inf where it is undefined.
-        shift: a step (d, 1) from each point to the side whose patch gives its value.
+        They are NaN where no patch is found, and inf where it is undefined.
         """
         solution, frame = self._solution, self._solution.frame
         shape = np.shape(Lowering(solution.domain.dim, inside)(self._whole))
@@ -74,7 +94,7 @@ class Quantity:
             for n in range(order + 1)
         ]
         with np.errstate(all="ignore"):
-            for branch, indices in locate(roots, points + shift, slack):
+            for branch, indices in find(roots, points):
                 found[indices] = True
                 own = jet(solution.pieces[branch], points[:, indices], order)
                 for whole, part in zip(derivatives, own):
@@ -89,25 +109,18 @@ class Quantity:
         values[:, found] = np.where(np.isfinite(rows), rows, np.inf)
         return values.reshape(*shape, len(found))
 
-    def __call__(self, points: Array, slack: float = 1e-12, shift: Any = 0.0) -> Array:
+    def __call__(self, points: Array, find: Finder) -> Array:
         """Values (..., m) in any material; on an interface, those of one side."""
-        solution = self._solution
         if not self.regions:
-            return self.within((), solution.roots, points, slack, shift)
-        partition = self._partition
-        cells = [Branch(cell, root) for root, cell in enumerate(partition.cells)]
-        owners = np.zeros(points.shape[1], int)
-        for branch, indices in locate(cells, points + shift, slack):
+            return self.within((), self._solution.roots, points, find)
+        materials, owners = self._materials, np.zeros(points.shape[1], int)
+        for branch, indices in find(
+            [Branch(cell, 0) for cell in materials.partition.cells], points
+        ):
             owners[indices] = branch.cell.region
         parts = [
-            self.within(
-                set(compress(self.regions, held)),
-                solution.roots,
-                points[:, owners == k],
-                slack,
-                shift,
-            )
-            for k, held in enumerate(partition.memberships)
+            self.within(inside, roots, points[:, owners == region], find)
+            for region, (inside, roots) in enumerate(zip(materials.insides, materials.roots))
         ]
         return joined(parts, self._whole)[..., np.argsort(np.argsort(owners, kind="stable"))]
 
@@ -120,18 +133,3 @@ def joined(parts: Sequence[Array], name: object) -> Array:
             "kind, as in (0, 0) for a vector that vanishes."
         )
     return np.concatenate(parts, axis=-1)
-
-
-def sizes_of(values: Array) -> Array:
-    """The largest modulus among the components at each point; NaN unless all are finite."""
-    sizes = abs(values).max(axis=tuple(range(values.ndim - 1)))
-    return np.where(np.isfinite(sizes), sizes, np.nan)
-
-
-def mended(values: Array, points: Array, sample: Callable[[Array], Array]) -> Array:
-    """With those of `sample` at the points where `values` are not finite."""
-    if (missed := np.isnan(sizes_of(values))).any():
-        found = sample(points[:, missed])
-        values = values.astype(np.result_type(values, found))
-        values[..., missed] = found
-    return values

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 import shapely
 
 from pdesolve.arrays import Array
+from pdesolve.discretisation.layout import Branch, locate
 from pdesolve.geometry.interface import Cell
 from pdesolve.geometry.solid import arcs
 
@@ -44,19 +45,64 @@ class Plane(NamedTuple):
         """
         if self.axis is None:
             return [_ring(loop, box) for loop in cell.outline()]  # type: ignore[attr-defined]
-        areas = [_area(face.shell, self.axes, box) for face in self._faces(cell, self.axis)]
+        areas = [area for side in self.areas(cell, box) for area in side]
         polygons = shapely.orient_polygons(shapely.get_parts(np.array(areas, dtype=object)))
         return [shapely.get_coordinates(ring) for ring in shapely.get_rings(polygons)]
 
-    def _faces(self, cell: Any, axis: int) -> Iterator[Any]:
-        """Faces that cover the section once: where two cells meet, that of the lower one."""
-        if not cell.lower[axis] - _IN_PLANE <= self.position <= cell.upper[axis] + _IN_PLANE:
+    def areas(self, cell: Any, box: Box | None) -> tuple[list[Any], list[Any]]:
+        """The section of what is below the plane, and of what is above and meets nothing there."""
+        axis, position = self.axis, self.position
+        if not cell.lower[axis] - _IN_PLANE <= position <= cell.upper[axis] + _IN_PLANE:
+            return [], []
+
+        def in_plane(faces: Iterator[Any]) -> list[Any]:
+            return [
+                _area(face.shell, self.axes, box)
+                for face in faces
+                if max(position - face.lower[axis], face.upper[axis] - position) < _IN_PLANE
+            ]
+
+        below, above = cell.split(axis, position)
+        under = in_plane(face for part in below for face in part.faces)
+        return under, in_plane(face for part in above for face in part.boundary)
+
+
+class PlaneFinder:
+    """As `locate`, for the points of a plane in `box`. Along an interface it takes the side below.
+
+    The sections of the roots say which points they hold, far faster than curved faces can.
+    """
+
+    def __init__(self, plane: Plane, box: Box) -> None:
+        self._plane, self._box = plane, box
+        self._sections: dict[Cell, list[Any]] = {}
+
+    def __call__(self, roots: Sequence[Branch], points: Array) -> Iterator[tuple[Branch, Array]]:
+        plane, (lower, upper) = self._plane, self._box
+        if plane.axis is None:
+            yield from locate(roots, points, 1e-12)
             return
-        below, above = cell.split(axis, self.position)
-        faces = [face for part in below for face in part.faces]
-        for face in faces + [face for part in above for face in part.boundary]:
-            if max(self.position - face.lower[axis], face.upper[axis] - self.position) < _IN_PLANE:
-                yield face
+        step = np.eye(3)[:, [plane.axis]] * np.clip(1e-4 * min(upper - lower), 2 * _IN_PLANE, 1e-6)
+        for root in roots:
+            if root.cell not in self._sections:
+                sides = map(shapely.union_all, plane.areas(root.cell, self._box))
+                self._sections[root.cell] = [_Section(area, plane.axes) for area in sides]
+            for sign, section in zip((-1, 1), self._sections[root.cell]):
+                if not section.area.is_empty:
+                    # As the only child of its section, the root itself is asked nothing.
+                    parent = Branch(section, root.root, position=np.inf, below=[root])
+                    yield from locate([parent], points + sign * step, 0.0)
+
+
+class _Section(NamedTuple):
+    """A Shapely area in two of the coordinates, as a cell for `locate`."""
+
+    area: Any
+    axes: list[int]
+
+    def contains(self, points: Array, slack: float) -> Array:
+        shapely.prepare(self.area)
+        return shapely.intersects_xy(self.area, *points[self.axes])
 
 
 def _ring(loop: list[Any], box: Box | None) -> Array:

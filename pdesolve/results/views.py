@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,7 @@ from pdesolve.errors import InputError
 from pdesolve.geometry.axes import LONGEST_ASPECT
 from pdesolve.geometry.checks import as_number, as_point
 from pdesolve.geometry.interface import Cell
-from pdesolve.results.quantities import Quantity, mended
-from pdesolve.results.sections import Box, Plane
+from pdesolve.results.sections import Box, Plane, PlaneFinder
 from pdesolve.results.solution import Solution
 from pdesolve.results.values import box_of, values_at
 
@@ -30,6 +29,7 @@ class View:
     window: the corners that were asked for, in the plane.
     rings: the outline of each material, cut off a little outside the window.
     extent: the corners of the image, which has `counts` pixels along each axis.
+    holders: finds the patches of pixels.
     """
 
     def __init__(
@@ -38,6 +38,7 @@ class View:
         self._solution, self._frame = solution, solution.frame
         corners = None if window is None else _corners(window, solution.domain.dim)
         self.plane = _plane(solution, cuts, corners)
+        self._flat = self._frame._replace(origin=self._frame.origin[self.plane.axes])
         self.names = ["xyz"[axis] for axis in self.plane.axes]
         self.window = None if corners is None else self._in_plane(corners)
         self.rings = [ring for root in solution.roots for ring in self.rings_of(root.cell)]
@@ -51,6 +52,7 @@ class View:
         if self.window:
             self._crop(*self.window)
         self.counts = self._counts()
+        self.holders = PlaneFinder(self.plane, self._unit_box(*self.extent))
 
     @property
     def title(self) -> str:
@@ -61,30 +63,18 @@ class View:
         return f"{'xyz'[axis]} = {round(position, digits) + 0:.15g}"
 
     def rings_of(self, cell: Cell) -> list[Array]:
-        frame = self._frame._replace(origin=self._frame.origin[self.plane.axes])
-        box = None
-        if self.window:
-            (left, bottom), (right, top) = self.window
-            corners = frame.to_unit(np.array([[left, right] * 2, [bottom, bottom, top, top]]))
-            box = corners.min(axis=1), corners.max(axis=1)
-        return [frame.to_physical(ring.T).T for ring in self.plane.rings(cell, box)]
+        rings = self.plane.rings(cell, self._unit_box(*self.window) if self.window else None)
+        return [self._flat.to_physical(ring.T).T for ring in rings]
 
     def pixels(self, counts: Array | None = None) -> Array:
         """Their centres (d, m) in unit coordinates, row by row."""
-        lower, upper = (self.extent - self._frame.origin[self.plane.axes]) / self._frame.scale
+        lower, upper = (self.extent - self._flat.origin) / self._frame.scale
         grid = self.plane.grid(lower, upper, self.counts if counts is None else counts)
         return self._frame.along_unit(grid)
 
-    def sample(self, quantity: Quantity, points: Array) -> Array:
-        """On a slice, from the patches just below the plane, or else from those just above.
-
-        So a plane along an interface shows one side, and one along a face avoids slow tests on it.
-        """
-        if self.plane.axis is None:
-            return quantity(points)
-        width = (self.extent[1] - self.extent[0]).min() / self._frame.scale
-        step = np.eye(3)[:, [self.plane.axis]] * np.clip(1e-4 * width, 2e-9, 1e-6)
-        return mended(quantity(points, shift=-step), points, partial(quantity, shift=step))
+    def _unit_box(self, lower: Array, upper: Array) -> Box:
+        corners = self._flat.to_unit(np.array(list(product(*zip(lower, upper)))).T)
+        return corners.min(axis=1), corners.max(axis=1)
 
     def _in_plane(self, corners: Array) -> Box:
         if corners.shape[1] == 3:
