@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.ticker import Formatter, MaxNLocator
+from matplotlib.ticker import Formatter, MaxNLocator, ScalarFormatter
 
 from pdesolve.arrays import Array
 
 LONGEST_ASPECT = 12
 """Of a picture that is drawn to scale."""
+_SETTERS = [
+    f"set_{name}" for name in ("scientific", "powerlimits", "useOffset", "useMathText", "useLocale")
+]
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
@@ -64,7 +67,8 @@ def _shortened(ticks: Array) -> tuple[float, int, int]:
         size = abs(ticks - offset).max()
     order = math.floor(math.log10(size or 1) + 1e-4)
     power = 0 if -1 <= order <= 3 or 0.0099 < step < 1 else 3 * ((order + 1) // 3)
-    scaled, slack = (ticks - offset) / 10.0**power, 1e-2 * step / 10.0**power
+    scaled = (ticks - offset) / 10.0**power
+    slack = (1e-6 * step + 1e-15 * abs(ticks).max()) / 10.0**power
     decimals = next((n for n in range(6) if abs(scaled.round(n) - scaled).max() < slack), 6)
     return offset, power, decimals
 
@@ -131,15 +135,35 @@ class _Labels(Formatter):
             step = 10.0 ** math.floor(math.log10(np.ptp(limits)) - 1)
             ticks = np.append(ticks, ticks + 10 * step)
         self._form = _shortened(ticks) if len(ticks) else (0.0, 0, 0)
-        if self.axis.get_label_text() == self._label:
-            self._label = self._scaled()
-            self.axis.label.set_text(self._label)
+        self._relabel()
+
+    def _relabel(self) -> None:
+        ours, self._label = (self._name, self._label), self._scaled()
+        for axis in self._sharing():
+            if axis.get_label_text() in ours:
+                axis.label.set_text(self._label)
+
+    def __getattr__(self, name: str) -> Any:
+        """`ticklabel_format` hands the axis back to Matplotlib's own formatter."""
+        if name not in _SETTERS:
+            raise AttributeError(name)
+        self._form = 0.0, 0, 0
+        self._relabel()
+        self.axis.set_major_formatter(formatter := ScalarFormatter())
+        return getattr(formatter, name)
+
+    def _sharing(self) -> list[Any]:
+        name, axes = self.axis.axis_name, self.axis.axes
+        if name == "z":
+            return [self.axis]
+        siblings = getattr(axes, f"get_shared_{name}_axes")().get_siblings(axes)
+        return [getattr(each, f"{name}axis") for each in siblings]
 
     def get_offset(self) -> str:
         offset, power, _ = self._form
-        if self.axis.get_label_text() == self._label:
+        if all(axis.get_label_text() == self._label for axis in self._sharing()):
             return ""
-        return (f"×{_ten_to(power)} " if power else "") + (f"{offset:+.15g}" if offset else "")
+        return (f"×{_ten_to(power)}" if power else "") + (f" {offset:+.15g}" if offset else "")
 
     def _scaled(self) -> str:
         name, (offset, power, _) = self._name, self._form

@@ -40,7 +40,7 @@ _LONGEST_NAME = 32
 """What Exodus holds, with any ending. The other formats outside XML are held to it too."""
 _RESERVED = {
     "ply": ("x", "y", "z"),
-    "tecplot": ("x", "y", "z", "X", "Y", "Z"),
+    "tecplot": (*"xyzXYZIJK", "CoordinateX", "CoordinateY", "CoordinateZ"),
     "med": ("point_tags",),
     "h5m": ("GLOBAL_ID",),
 }

@@ -74,6 +74,8 @@ def draw_contours(
 
 def flow_of(solution: Solution, view: View, vector: Any, part: str) -> Array | None:
     """The part (2, rows, columns) of a vector that lies in the plane, unless it is mere error."""
+    if isinstance(vector, bool):
+        raise InputError(f"streamlines takes a vector to follow, like -grad(u); got {vector}.")
     counts = view.counts // 2
     values = Quantity(solution, vector, rank=1)(view.pixels(counts), view.holders)
     if values.ndim != 2:

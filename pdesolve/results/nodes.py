@@ -42,6 +42,7 @@ class Nodes:
         is_complex = values.imag.any() or (self._solution.is_complex and np.iscomplexobj(values))
         return values if is_complex else values.real
 
+    @np.errstate(invalid="ignore")
     def _within(self, quantity: Quantity, region: int) -> Array:
         """Where a field is unbounded, as a flux at a corner, it is taken from inside a cell."""
         own = self.regions == region

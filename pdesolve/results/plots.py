@@ -155,6 +155,10 @@ def _color_scale(
         low, high = low - (size or 1) / 20, high + (size or 1) / 20
     low = low if vmin is None else as_number(vmin, "vmin")
     high = high if vmax is None else as_number(vmax, "vmax")
+    if low > high:
+        raise InputError(
+            f"The colours would run from {low:g} down to {high:g}. Give a vmin below vmax."
+        )
     return ScalarMappable(Normalize(low, high), default if cmap is None else cmap)
 
 
