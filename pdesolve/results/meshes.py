@@ -2,13 +2,12 @@
 
 They are the Delaunay cells of points on the exact boundary and of a lattice inside, which keeps
 clear of it. Nothing improves their shapes, so cusps and thin layers cost nothing extra.
-Each function gives points (d, n) and positively oriented cells.
 """
 
 from __future__ import annotations
 
-from itertools import product
-from typing import Any
+from itertools import chain, product
+from typing import Any, NamedTuple
 
 import numpy as np
 import pythoncdt as cdt
@@ -19,12 +18,26 @@ from pdesolve.discretisation.layout import Branch, locate
 from pdesolve.equations.interface import Local, Statement
 from pdesolve.fem.planar import resolve_curves
 from pdesolve.fem.segments import Segments
+from pdesolve.geometry.solid.vectors import cross, dot, norm
 from pdesolve.results.spacing import Spacing
 
 _MOST_ON_SURFACE = 100_000
 
 
-def triangles(partition: Any, spacing: Spacing) -> tuple[Array, Array]:
+class Mesh(NamedTuple):
+    """Points (d, n) and positively oriented cells.
+
+    regions: that of each cell, as the partition numbers them.
+    outer: how many of the points, from the first, are on the boundary or on an interface.
+    """
+
+    points: Array
+    cells: Array
+    regions: Array
+    outer: int
+
+
+def triangles(partition: Any, spacing: Spacing) -> Mesh:
     nodes, ends = _outline(partition, spacing)
     mesher: Any = cdt.Triangulation(
         cdt.VertexInsertionOrder.AUTO, cdt.IntersectingConstraintEdges.TRY_RESOLVE, 1e-13
@@ -36,12 +49,14 @@ def triangles(partition: Any, spacing: Spacing) -> tuple[Array, Array]:
     return _trimmed(partition, np.column_stack([vertices["x"], vertices["y"]]), cells, len(nodes))
 
 
-def tetrahedra(partition: Any, spacing: Spacing) -> tuple[Array, Array]:
+def tetrahedra(partition: Any, spacing: Spacing) -> Mesh:
     size = _surface_size(partition, spacing)
-    nodes = partition.triangulate(size, spacing.turn).points.T
+    surface = partition.triangulate(size, spacing.turn)
+    nodes = surface.points.T
     inner, random = _lattice(partition, spacing, nodes, size), np.random.default_rng(0)
     # Where cubes of two sizes meet, points on one circle would make flat cells.
     inner += 0.05 * np.minimum(spacing(inner), size)[:, None] * random.uniform(-1, 1, inner.shape)
+    inner = _clear_of(nodes[surface.triangles[surface.outside >= 0]], inner)
     points = np.vstack([nodes, inner[_inside(partition, inner)]])
     # Shaking settles the ties among points on one plane or sphere. Far points keep the flat faces
     # off the convex hull, where Qhull is slow.
@@ -50,11 +65,29 @@ def tetrahedra(partition: Any, spacing: Spacing) -> tuple[Array, Array]:
     return _trimmed(partition, points, cells[cells.max(axis=1) < len(points)], len(nodes))
 
 
-def surface_triangles(partition: Any, spacing: Spacing) -> tuple[Array, Array]:
+def surface_triangles(partition: Any, spacing: Spacing) -> Mesh:
     """The boundary of a solid."""
     mesh = partition.triangulate(_surface_size(partition, spacing), spacing.turn)
     used, cells = np.unique(mesh.triangles[mesh.outside < 0], return_inverse=True)
-    return mesh.points[:, used], cells
+    return Mesh(mesh.points[:, used], cells, mesh.inside[mesh.outside < 0], len(used))
+
+
+def _clear_of(corners: Array, points: Array) -> Array:
+    """The points (n, 3) outside the least ball through each triangle (m, 3, 3).
+
+    No Delaunay cell of those points then crosses a triangle.
+    """
+    a, b = corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]
+    normals = cross(a, b)
+    mixed = dot(a, a)[:, None] * b - dot(b, b)[:, None] * a
+    offsets = cross(mixed, normals) / (2 * dot(normals, normals)[:, None] + 1e-300)
+    centers, radii = corners[:, 0] + offsets, norm(offsets)
+    # The ball of a sliver is far too large, so that of its sides must do.
+    longest = np.max([norm(a), norm(b), norm(a - b)], axis=0)
+    thin = radii > longest
+    centers[thin], radii[thin] = corners[thin].mean(axis=1), longest[thin]
+    near = KDTree(points).query_ball_point(centers, 1.01 * radii)
+    return np.delete(points, list(chain.from_iterable(near)), axis=0)
 
 
 def _surface_size(partition: Any, spacing: Spacing) -> float:
@@ -102,20 +135,28 @@ def _lattice(partition: Any, spacing: Spacing, nodes: Array, gap: float | None) 
     return points[_inside(partition, points)]
 
 
-def _trimmed(partition: Any, points: Array, cells: Array, outer: int) -> tuple[Array, Array]:
+def _trimmed(partition: Any, points: Array, cells: Array, outer: int) -> Mesh:
     """Without flat cells and those outside, which all use one of the first `outer` points."""
     sides = points[cells[:, 1:]] - points[cells[:, :1]]
     volumes = np.linalg.det(sides)
     cells[volumes < 0, :2] = cells[volumes < 0, 1::-1]
     cells = cells[abs(volumes) > 1e-9 * abs(sides).max(axis=(1, 2)) ** points.shape[1]]
-    doubtful = cells.min(axis=1) < outer
-    doubtful[doubtful] = ~_inside(partition, points[cells[doubtful]].mean(axis=1))
-    used, cells = np.unique(cells[~doubtful], return_inverse=True)
-    return points[used].T, cells
+    regions, doubtful = np.zeros(len(cells), int), cells.min(axis=1) < outer
+    regions[doubtful] = _regions(partition, points[cells[doubtful]].mean(axis=1))
+    if len(partition.memberships) > 1:  # An inner node is surer than a centre near a curved face.
+        inner = (regions >= 0) & (cells.max(axis=1) >= outer)
+        regions[inner] = _regions(partition, points[outer:])[cells[inner].max(axis=1) - outer]
+    used, cells = np.unique(cells[regions >= 0], return_inverse=True)
+    return Mesh(points[used].T, cells, regions[regions >= 0], int((used < outer).sum()))
 
 
 def _inside(partition: Any, points: Array) -> Array:
-    inside = np.zeros(len(points), bool)
-    for _, indices in locate([Branch(cell, 0) for cell in partition.cells], points.T, 0.0):
-        inside[indices] = True
-    return inside
+    return _regions(partition, points) >= 0
+
+
+def _regions(partition: Any, points: Array) -> Array:
+    """That of each of the points (n, d), or -1 outside."""
+    regions = np.full(len(points), -1)
+    for branch, indices in locate([Branch(cell, 0) for cell in partition.cells], points.T, 0.0):
+        regions[indices] = branch.cell.region
+    return regions

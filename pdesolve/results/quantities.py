@@ -1,0 +1,135 @@
+"""Scalars, vectors and matrices in a solution, one material at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import cached_property, partial
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from pdesolve.arrays import Array
+from pdesolve.discretisation.layout import Branch, locate
+from pdesolve.equations.cuts import outlined
+from pdesolve.equations.expression import Equation, as_expression
+from pdesolve.equations.integrands import Integrand
+from pdesolve.equations.lowering import Lowering
+from pdesolve.errors import InputError
+from pdesolve.results.solution import Solution, jet
+
+Finder = Callable[[Sequence[Branch], Array], Iterator[tuple[Branch, Array]]]
+"""Gives the leaves below some roots that hold points, as `locate` does."""
+
+
+def near(slack: float) -> Finder:
+    return partial(locate, slack=slack)
+
+
+class Materials:
+    """The domain cut along `regions`, which include those of the solution.
+
+    insides, roots: for each region of the `partition`, the `regions` and the roots that hold it.
+    """
+
+    def __init__(self, solution: Solution, regions: Iterable[Any]) -> None:
+        self.regions = list(dict.fromkeys(regions))
+        self.partition = solution.domain.partition(self.regions, angle=solution.frame.angle)
+        self.insides = [set(compress(self.regions, held)) for held in self.partition.memberships]
+        self.roots: list[list[Branch]] = [[] for _ in self.insides]
+        for cell in self.partition.cells:
+            root = solution.roots[0]
+            if len(solution.roots) > 1:
+                points = cell.rule(3).points
+                root = max(solution.roots, key=lambda each: each.cell.contains(points, 0.0).sum())
+            if root not in self.roots[cell.region]:
+                self.roots[cell.region].append(root)
+
+
+class Quantity:
+    """An expression in a solution. Points are in unit coordinates, and components physical.
+
+    rank: that of the values of a callable.
+    cut: whether it gets `regions` along those of its jumps that are shapes.
+    """
+
+    def __init__(self, solution: Solution, given: Any, rank: int = 0, cut: bool = False) -> None:
+        if isinstance(given, Equation | str):
+            raise InputError(f"{given!r} is not an expression. Give one like u or -k * grad(u).")
+        self._solution = solution
+        self._whole = outlined(as_expression(given, rank), solution.domain, cut)
+        self.regions = self._whole.regions
+
+    @cached_property
+    def _materials(self) -> Materials:
+        return Materials(self._solution, [*self._solution.regions, *self.regions])
+
+    @property
+    def has_slopes(self) -> bool:
+        """Whether it holds derivatives of u, which corners can make unbounded."""
+        kinds = ("grad", "diff", "div", "laplacian")
+        return any(node.kind in kinds and node.has_unknown for node in self._whole.walk())
+
+    def within(
+        self, inside: Collection[Any], roots: Sequence[Branch], points: Array, find: Finder
+    ) -> Array:
+        """Values (..., m) by its formula in the regions `inside`, from the patches below `roots`.
+
+        They are NaN where no patch is found, and inf where it is undefined.
+        """
+        solution, frame = self._solution, self._solution.frame
+        shape = np.shape(Lowering(solution.domain.dim, inside)(self._whole))
+        parts = [self._whole[index] for index in np.ndindex(shape)] if shape else [self._whole]
+        held = [region in inside for region in self.regions]
+        functions = [Integrand(part, solution.domain).within(self.regions, held) for part in parts]
+        if any(function.uses_normals for function in functions):
+            raise InputError(
+                f"{self._whole} uses the normal, so it has no values inside the domain. Use "
+                "grad(u) in place of dn(u)."
+            )
+        order = max(function.order for function in functions)
+        found = np.zeros(points.shape[1], bool)
+        derivatives = [
+            np.zeros((*[len(points)] * n, len(found)), complex if solution.is_complex else float)
+            for n in range(order + 1)
+        ]
+        with np.errstate(all="ignore"):
+            for branch, indices in find(roots, points):
+                found[indices] = True
+                own = jet(solution.pieces[branch], points[:, indices], order)
+                for whole, part in zip(derivatives, own):
+                    whole[..., indices] = part
+            scaled = [
+                frame.along_physical(each[..., found], n) / frame.scale**n
+                for n, each in enumerate(derivatives)
+            ]
+            places = frame.to_physical(points[:, found])
+            rows = np.array([function.rows(places, None, *scaled)[0] for function in functions])
+        values = np.full((len(rows), len(found)), np.nan, rows.dtype)
+        values[:, found] = np.where(np.isfinite(rows), rows, np.inf)
+        return values.reshape(*shape, len(found))
+
+    def __call__(self, points: Array, find: Finder) -> Array:
+        """Values (..., m) in any material; on an interface, those of one side."""
+        if not self.regions:
+            return self.within((), self._solution.roots, points, find)
+        materials, owners = self._materials, np.zeros(points.shape[1], int)
+        for branch, indices in find(
+            [Branch(cell, 0) for cell in materials.partition.cells], points
+        ):
+            owners[indices] = branch.cell.region
+        parts = [
+            self.within(inside, roots, points[:, owners == region], find)
+            for region, (inside, roots) in enumerate(zip(materials.insides, materials.roots))
+        ]
+        return joined(parts, self._whole)[..., np.argsort(np.argsort(owners, kind="stable"))]
+
+
+def joined(parts: Sequence[Array], name: object) -> Array:
+    """The values (..., m) of several materials, end to end."""
+    if len({part.ndim for part in parts}) > 1:
+        raise InputError(
+            f"{name} is a vector in one material and not in another. Give piecewise values of one "
+            "kind, as in (0, 0) for a vector that vanishes."
+        )
+    return np.concatenate(parts, axis=-1)
