@@ -132,3 +132,9 @@ def test_scattering_by_a_soft_disk():
         return (strengths * waves).sum(axis=0)
 
     checked(ps.Problem(laplacian(u) + 225 * u == 0, air, bc), series, 1e-8)
+
+
+def test_a_complex_conductivity_with_real_data():
+    bc = {"left": u == 0, "right": u == 1, ...: dn(u) == 0}
+    solution = ps.solve(ps.Problem(div((1 + 2j) * grad(u)) == 0, SQUARE, bc))
+    assert solution(0.3, 0.5) == pytest.approx(0.3)

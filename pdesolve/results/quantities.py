@@ -8,14 +8,17 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from pdesolve.arrays import Array
+from pdesolve.arrays import Array, stack_points
 from pdesolve.discretisation.layout import Branch, locate
 from pdesolve.equations.cuts import outlined
 from pdesolve.equations.expression import Equation, as_expression
 from pdesolve.equations.integrands import Integrand
 from pdesolve.equations.lowering import Lowering
 from pdesolve.errors import InputError
+from pdesolve.results.overlay import holder
+from pdesolve.results.piece import slack
 from pdesolve.results.solution import Solution, jet
 
 Finder = Callable[[Sequence[Branch], Array], Iterator[tuple[Branch, Array]]]
@@ -38,10 +41,7 @@ class Materials:
         self.insides = [set(compress(self.regions, held)) for held in self.partition.memberships]
         self.roots: list[list[Branch]] = [[] for _ in self.insides]
         for cell in self.partition.cells:
-            root = solution.roots[0]
-            if len(solution.roots) > 1:
-                points = cell.rule(3).points
-                root = max(solution.roots, key=lambda each: each.cell.contains(points, 0.0).sum())
+            root = holder(solution.roots, cell)
             if root not in self.roots[cell.region]:
                 self.roots[cell.region].append(root)
 
@@ -123,6 +123,19 @@ class Quantity:
             for region, (inside, roots) in enumerate(zip(materials.insides, materials.roots))
         ]
         return joined(parts, self._whole)[..., np.argsort(np.argsort(owners, kind="stable"))]
+
+
+def evaluator(solution: Solution, expression: Any) -> Callable[..., Array]:
+    """An expression of any rank as a function of the coordinates."""
+    quantity, find = Quantity(solution, expression), near(slack(solution.frame))
+
+    def evaluate(*coordinates: ArrayLike) -> Array:
+        points, shape = stack_points(coordinates, solution.domain.dim)
+        values = quantity(solution.to_unit(points), find)
+        return values.reshape((*values.shape[:-1], *shape))[()]
+
+    evaluate(*np.zeros((solution.domain.dim, 0)))  # So that a bad expression fails at once.
+    return evaluate
 
 
 def joined(parts: Sequence[Array], name: object) -> Array:

@@ -96,7 +96,7 @@ class Solution:
 
     def __getitem__(self, expression: Any) -> Callable[..., Array]:
         """An expression in u as a function of points, with its components on the first axes."""
-        from pdesolve.results.values import evaluator
+        from pdesolve.results.quantities import evaluator
 
         return evaluator(self, expression)
 

@@ -3,23 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
-from pdesolve.arrays import Array, stack_points
-from pdesolve.discretisation.layout import Branch, locate
-from pdesolve.equations.cuts import outlined
-from pdesolve.equations.expression import Equation, as_expression
-from pdesolve.equations.integrands import integrand
-from pdesolve.equations.lowering import Lowering
-from pdesolve.errors import InputError
-from pdesolve.results.overlay import holder
-from pdesolve.results.piece import PatchPiece, slack
-from pdesolve.results.solution import Solution, jet
+from pdesolve.arrays import Array
+from pdesolve.discretisation.layout import locate
+from pdesolve.results.piece import PatchPiece
+from pdesolve.results.solution import Solution
 from pdesolve.spaces.singular.functions import PointSources, Powers
 
 _POLE_RADIUS = {2: 0.02, 3: 0.08}
@@ -40,61 +31,6 @@ def surface_values(sample: Callable[..., Array], points: Array) -> Array:
         if (missed := np.isnan(values)).any():
             values[missed] = sample(points[:, missed], margin)
     return values
-
-
-def sampler(solution: Solution, expression: Any, strict: bool = True) -> Callable[..., Array]:
-    """As `values_at`, for an expression in u, or None for u itself.
-
-    strict: whether a value that is not finite is an error.
-    """
-    if expression is None:
-        return partial(values_at, solution)
-    whole, frame = integrand(expression, solution.domain), solution.frame
-    regions = list(dict.fromkeys([*solution.regions, *whole.regions]))
-    partition = solution.domain.partition(regions, angle=frame.angle)
-    # On an interface, the formula and u must come from the same side.
-    homes = {root: root for root in solution.roots}
-    if len(regions) > len(solution.regions):
-        homes = {Branch(cell, 0): holder(solution.roots, cell) for cell in partition.cells}
-    functions = [whole.within(regions, held) for held in partition.memberships]
-    if any(function.uses_normals for function in functions):
-        raise InputError(f"{expression} uses the normal, so it has no values inside the domain.")
-    roots = [Branch(each.cell, index) for index, each in enumerate(homes)]
-    owners = list(homes.values())
-
-    def sample(points: Array, slack: float = 1e-12) -> Array:
-        values, is_complex = np.full(points.shape[1], np.nan, complex), False
-        for root, held in locate(roots, points, slack):
-            function = functions[root.cell.region]
-            for branch, indices in locate([owners[root.root]], points[:, held], slack):
-                own = points[:, held[indices]]
-                derivatives = jet(solution.pieces[branch], own, function.order)
-                values[held[indices]] = found = function.in_frame(frame, own, None, derivatives)
-                is_complex |= np.iscomplexobj(found)
-                if strict:
-                    function.check(frame.to_physical(own), found)
-        return values if is_complex and (not strict or values.imag.any()) else values.real
-
-    return sample
-
-
-def evaluator(solution: Solution, expression: Any) -> Callable[..., Array]:
-    """An expression of any rank as a function of the coordinates."""
-    domain = solution.domain
-    if isinstance(expression, Equation | str):
-        raise InputError(f"A solution takes an expression, like grad(u); got {expression!r}.")
-    whole = outlined(as_expression(expression), domain)
-    shape = np.shape(Lowering(domain.dim, whole.regions)(whole))
-    parts = [whole[index] for index in np.ndindex(shape)] if shape else [whole]
-    samplers = [sampler(solution, part, strict=False) for part in parts]
-
-    def evaluate(*coordinates: ArrayLike) -> Array:
-        points, layout = stack_points(coordinates, domain.dim)
-        unit = solution.to_unit(points)
-        values = np.array([sample(unit, slack(solution.frame)) for sample in samplers])
-        return values.reshape((*shape, *layout))[()]
-
-    return evaluate
 
 
 def box_of(solution: Solution) -> tuple[Array, Array]:

@@ -140,7 +140,7 @@ class System:
         raise AssertionError("a Gram matrix of orthonormal blocks is positive semidefinite")
 
     def _times(self, reduced: Array) -> Array:
-        result = np.zeros((len(self.rhs), reduced.shape[1]), self.rhs.dtype)
+        result = np.zeros((len(self.rhs), reduced.shape[1]), np.result_type(self.rhs, reduced))
         for part, rows, columns in zip(self.parts, self._rows, self._columns):
             result[rows] += times(part.factor.block, reduced[columns])
         return result
