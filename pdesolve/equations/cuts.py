@@ -15,6 +15,7 @@ from pdesolve.equations.formulas import Formulas
 from pdesolve.equations.intervals import bounding_program, enclosures
 from pdesolve.equations.lowering import matched
 from pdesolve.equations.outlines import KNOWN, MOST_STRIPS, Bounds, NoShape, bounds_of, branch
+from pdesolve.equations.splines import Tabled
 from pdesolve.equations.symbols import COORDINATES, symbols_in
 from pdesolve.errors import InputError
 from pdesolve.geometry.domain import Domain
@@ -22,6 +23,7 @@ from pdesolve.geometry.domain import Domain
 _UNDEFINED = Expression("piecewise", detail=())
 _YES, _NO = as_expression(1), as_expression(0)
 _MOST_CUTS = 128
+_MOST_POINTS = 64
 
 
 def outlined(expression: Expression, domain: Domain, cut: bool = False) -> Expression:
@@ -127,15 +129,31 @@ class _Cutter:
     def _switched(self, node: sp.Basic) -> sp.Basic:
         if not node.has(*STEPS, Relational):
             return node
-        if isinstance(node, Relational) and (switch := self._switch(node)) is not None:
+        if isinstance(node, Tabled):
+            self._cut_at_points(node)
+        elif isinstance(node, Relational) and (switch := self._switch(node)) is not None:
             return sp.Eq(switch, 1)
-        if (
+        elif (
             isinstance(node, STEPS)
             and self._is_real(node)
             and (smooth := self._step(node)) is not None
         ):
             return smooth
         return node.func(*map(self._switched, node.args))
+
+    def _cut_at_points(self, node: Tabled) -> None:
+        """A table's curvature jumps at its points. It needs the regions, but not their switches."""
+        argument, points = node.args[0], node.args[1].points
+        if symbols_in(argument) - set(COORDINATES) or Formulas([argument]).is_complex:
+            return
+        low, high = self._range(argument)
+        if len(within := points[(points > low) & (points < high)]) <= _MOST_POINTS:
+            for point in within.tolist():
+                self._switch(argument > point)
+
+    def _range(self, value: sp.Expr) -> tuple[Any, Any]:
+        program = bounding_program((value,))
+        return enclosures(program, dict(zip("xyz", np.array(self._bounds).T)))[program.outputs[0]]
 
     def _is_real(self, node: sp.Basic) -> bool:
         if isinstance(node, sp.Piecewise) or symbols_in(node) - set(COORDINATES):
@@ -169,9 +187,7 @@ class _Cutter:
         ratio = -first if isinstance(node, sp.ceiling) else first / period
         if ratio.has(*STEPS):
             return None
-        program = bounding_program((ratio,))
-        box = dict(zip("xyz", np.array(self._bounds).T))
-        low, high = enclosures(program, box)[program.outputs[0]]
+        low, high = self._range(ratio)
         if not high - low <= MOST_STRIPS:
             return None
         least = int(np.floor(low))

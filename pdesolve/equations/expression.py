@@ -11,13 +11,14 @@ from typing import Any, NoReturn
 import numpy as np
 import sympy as sp
 
+from pdesolve.equations.splines import Tabled
 from pdesolve.equations.symbols import COORDINATES
 from pdesolve.errors import InputError
 
 _INFIX = {"add": " + ", "multiply": "*", "divide": "/", "power": "**", "matmul": " @ "}
 STEPS = (
     *(sp.Piecewise, sp.Heaviside, sp.sign, sp.Abs, sp.Max, sp.Min, sp.SingularityFunction),
-    *(sp.floor, sp.ceiling, sp.frac, sp.Mod),
+    *(sp.floor, sp.ceiling, sp.frac, sp.Mod, Tabled),
 )
 """The functions that jump, or whose derivatives do."""
 _FUNCTIONS = {

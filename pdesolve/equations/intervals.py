@@ -14,6 +14,7 @@ import sympy as sp
 
 from pdesolve.equations.functions import Snapped, Tighter
 from pdesolve.equations.program import Program, compiled
+from pdesolve.equations.splines import Tabled
 from pdesolve.equations.symbols import COORDINATES, symbols_in
 
 Interval = tuple[Any, Any]
@@ -200,5 +201,6 @@ _RULES: dict[Any, Callable[..., Interval]] = {
     sp.Piecewise: _pieces,
     sp.ITE: lambda test, then, otherwise: _pieces(then, test, otherwise, (1.0, 1.0)),
     Snapped: _snapped,
+    Tabled: lambda value, spline, order: spline[0].bounds(*value, order[0]),
     Tighter: lambda first, second: (np.fmax(first[0], second[0]), np.fmin(first[1], second[1])),
 }

@@ -10,10 +10,11 @@ from pdesolve.equations.expression import STEPS
 from pdesolve.equations.forms import Region, stacked
 from pdesolve.equations.formulas import Formulas, show_point
 from pdesolve.equations.linear import Linear
+from pdesolve.equations.splines import Tabled
 from pdesolve.errors import InputError
 from pdesolve.geometry.interface import Cell
 
-_STEPS = tuple(each for each in STEPS if each not in (sp.Max, sp.Min))
+_STEPS = tuple(each for each in STEPS if each not in (sp.Max, sp.Min, Tabled))
 _BRANCHES = (sp.atan2, sp.arg, sp.acot, sp.atan)
 _PROBES = {2: 512, 3: 80}  # Points across the whole domain, by dimension.
 _BLOCK = 16  # Grid steps on a side of a block; each block has two candidates per axis.

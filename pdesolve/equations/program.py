@@ -19,6 +19,7 @@ from sympy.logic.boolalg import BooleanAtom, BooleanFunction
 from pdesolve.arrays import Array
 from pdesolve.equations import overflow
 from pdesolve.equations.functions import Snapped, Tighter
+from pdesolve.equations.splines import Spline, Tabled
 from pdesolve.equations.symbols import symbols_in
 from pdesolve.errors import InputError
 
@@ -85,6 +86,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     sp.factorial: lambda value: special.gamma(value + 1),
     sp.SingularityFunction: _singularity,
     Tighter: lambda first, second: first,
+    Tabled: lambda value, spline, order: spline.at(value, order),
     sp.Mod: np.mod,
     Snapped: lambda value, margin: np.where(abs(value) <= margin, 0.0, value),
     sp.Lt: operator.lt,
@@ -222,6 +224,8 @@ class Program:
         kind, arguments = expression.func, expression.args
         if expression.is_Symbol:
             return self._store(None)
+        if isinstance(expression, Spline):
+            return self._store(expression)
         if isinstance(expression, BooleanAtom):
             return self._store(bool(expression))
         if isinstance(expression, sp.Expr) and not symbols_in(expression):
