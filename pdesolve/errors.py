@@ -1,5 +1,6 @@
 """The errors that pdesolve raises."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 
@@ -21,3 +22,17 @@ class ToleranceError(PDESolveError):
     def __init__(self, message: str, solution: Any = None) -> None:
         super().__init__(message)
         self.solution = solution
+
+
+class SweepError(PDESolveError):
+    """Some values of a sweep failed.
+
+    results: one for each value, with None where it failed.
+    errors: by the index of each such value, what it raised.
+    """
+
+    def __init__(
+        self, message: str, results: Sequence[Any] = (), errors: Mapping[int, Any] | None = None
+    ) -> None:
+        super().__init__(message)
+        self.results, self.errors = list(results), dict(errors or {})

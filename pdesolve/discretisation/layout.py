@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -114,6 +114,38 @@ def replay(layout: Layout, cells: Sequence[Cell]) -> list[Branch]:
                 branch.split(*plan[:2])
                 pending += [(branch.below, plan[2]), (branch.above, plan[3])]
     return roots
+
+
+def landmarks(cells: Sequence[Cell]) -> Array:
+    """The points (d, n) that a layout's splits were placed by: vertices and corners of boxes."""
+    return np.column_stack([each for c in cells for each in (c.vertices, c.lower, c.upper)])
+
+
+def moved(layout: Layout, before: Array, after: Array) -> Layout | None:
+    """`layout` with each axis stretched so that its splits follow the `landmarks`.
+
+    None if no such stretch exists, as when a corner appears or passes another.
+    """
+    if before.shape != after.shape:
+        return None
+    stretches = []
+    for old, new in zip(before, after):
+        old, new = np.array([old, new])[:, old.argsort()]
+        is_apart, rises = np.diff(old) > 1e-12, np.diff(new)
+        if np.where(is_apart, rises <= 1e-12, abs(rises) > 1e-12).any():
+            return None
+        stretches.append((old[np.r_[True, is_apart]], new[np.r_[True, is_apart]]))
+
+    def follow(plan: Plan) -> Plan:
+        if isinstance(plan, int):
+            return plan
+        axis, position, below, above = plan
+        position = float(np.interp(position, *stretches[axis]))
+        return axis, position, tuple(map(follow, below)), tuple(map(follow, above))
+
+    if np.array_equal(before, after):
+        return layout
+    return replace(layout, plans=tuple(map(follow, layout.plans)))
 
 
 def locate(roots: Sequence[Branch], points: Array, slack: float) -> Iterator[tuple[Branch, Array]]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pdesolve.arrays import Array
-from pdesolve.discretisation.layout import Branch, Layout, leaves
+from pdesolve.discretisation.layout import Branch, Layout, leaves, replay
 from pdesolve.discretisation.norms import ROUNDING
 from pdesolve.discretisation.setting import Setting
 from pdesolve.errors import IllPosedError, ToleranceError
@@ -103,19 +103,29 @@ def _check_stability(attempt: Attempt, tol: float) -> None:
 
 
 class LeastSquares:
-    """The `Method` that minimises the residuals, with singular functions."""
+    """The `Method` that minimises the residuals, with singular functions.
 
-    def __init__(self, setting: Setting, tol: float, budget: float, executor: Executor | None):
+    start: the layout of a like problem, to refine in place of the bare cells.
+    """
+
+    def __init__(
+        self,
+        setting: Setting,
+        tol: float,
+        budget: float,
+        executor: Executor | None,
+        start: Layout | None = None,
+    ):
         self.tol, self.budget, self._setting, self._executor = tol, budget, setting, executor
         self.roots = [Branch(cell, root) for root, cell in enumerate(setting.partition.cells)]
+        self._start = start
         self._last: tuple[Attempt, Verdict] | None = None
         self._suspected, self.is_prescribed = np.inf, setting.prescribed
 
     def trial(self) -> Trial:
         setting = self._setting
         if self._last is None:
-            self._refiner = Refiner(setting, self.roots, self.tol, self.budget)
-            self._refiner.settle(self.roots)
+            self._lay_out()
         branches, previous = list(leaves(self.roots)), self._last and self._last[0]
         patches, roots = [self._refiner.patch(b) for b in branches], [b.root for b in branches]
         attempt = Attempt(setting, patches, roots, previous, self.tol, self.budget, self._executor)
@@ -141,6 +151,21 @@ class LeastSquares:
             partial(pieces_of, attempt, verdict.estimates.min()),
             attempt.contrast,
         )
+
+    def _lay_out(self) -> None:
+        """A layout to start from is still split wherever a fresh one would have to be."""
+        setting, start = self._setting, self._start
+        if start is not None:
+            self.roots = replay(start, setting.partition.cells)
+        self._refiner = Refiner(setting, self.roots, self.tol, self.budget)
+        degrees = {branch: branch.degree for branch in leaves(self.roots)}
+        self._refiner.settle(list(degrees))
+        if start is not None:
+            singular = setting.singularities
+            singular.mild |= start.mild
+            singular.bends = list(setting.partition.bends()) if start.bends else singular.bends
+            for branch, degree in degrees.items():
+                branch.degree = max(degree, branch.degree)
 
     def refine(self) -> bool:
         assert self._last is not None

@@ -1,0 +1,99 @@
+"""`sweep` against a plain loop, on 100 values with a flux each.
+
+    python benchmarks/sweeps.py [--count N] [NAME]...
+
+Times are CPU times, with the building of the problems and the fluxes. The exit status is 1 if two
+fluxes differ by more than 20 times the tolerance.
+"""
+
+import argparse
+import sys
+import time
+
+import numpy as np
+from sympy.core.cache import clear_cache
+from tables import print_header, print_machine, print_row
+
+import pdesolve as ps
+from pdesolve import Box, Disk, Problem, Rectangle, div, dn, dot, grad, laplacian, u, x, y
+
+SQUARE = Rectangle((0, 0), (1, 1))
+ACROSS = {"left": u == 0, "right": u == 1, ...: dn(u) == 0}
+
+
+def inclusion(k):
+    conductivity = ps.piecewise({Disk((0.5, 0.5), 0.3): k, ...: 1})
+    return Problem(div(conductivity * grad(u)) == 0, SQUARE, ACROSS)
+
+
+def insert(k, height=0.6):
+    conductivity = ps.piecewise({Rectangle((0.3, 0.3), (0.7, height)): k, ...: 1 + x * y})
+    return Problem(div(conductivity * grad(u)) == 0, SQUARE, ACROSS)
+
+
+def channel(speed):
+    equation = laplacian(u) == dot((4 * speed * y * (1 - y), 0), grad(u))
+    return Problem(equation, SQUARE, ACROSS)
+
+
+def heater(power):
+    source = power / (1 + 100 * ((x - 0.4) ** 2 + (y - 0.3) ** 2))
+    return Problem(-laplacian(u) == source, SQUARE, ACROSS)
+
+
+def hole(radius):
+    return Problem(laplacian(u) == 0, Rectangle((0, 0), (2, 1)) - Disk((1, 0.5), radius), ACROSS)
+
+
+def notch(depth):
+    plate = Rectangle((0, 0), (2, 1)) - Rectangle((0.8, -1), (1.2, depth), name="notch")
+    return Problem(laplacian(u) == 0, plate, ACROSS)
+
+
+def groove(depth):
+    block = Box((0, 0, 0), (2, 1, 1)) - Box((0.8, -1, -1), (1.2, 2, depth), name="groove")
+    return Problem(laplacian(u) == 0, block, ACROSS)
+
+
+CASES = {
+    "inclusion": ("coefficient", inclusion, 2, 100, 1e-6),
+    "insert": ("coefficient", insert, 5, 100, 1e-6),
+    "channel": ("coefficient", channel, 10, 100, 1e-6),
+    "heater": ("source", heater, 1, 10, 1e-6),
+    "hole": ("dimension", hole, 0.1, 0.45, 1e-6),
+    "notch": ("dimension", notch, 0.2, 0.8, 1e-6),
+    "insert_height": ("dimension", lambda height: insert(10, height), 0.5, 0.9, 1e-6),
+    "groove": ("dimension, 3D", groove, 0.2, 0.8, 1e-3),
+}
+
+
+def flux(solution):
+    return solution.integrate(dn(u), over="right")
+
+
+def timed(work):
+    clear_cache()
+    start = time.process_time()
+    return np.array(work()), time.process_time() - start
+
+
+def compare(name, count):
+    kind, build, first, last, tol = CASES[name]
+    values = np.linspace(first, last, count)
+    flux(ps.solve(build((first + last) / 2), tol))  # Loads what both need.
+    swept, quick = timed(lambda: ps.sweep(build, values, tol, measure=flux))
+    looped, slow = timed(lambda: [flux(ps.solve(build(value), tol)) for value in values])
+    gap = abs(swept - looped).max() / abs(looped).max()
+    print_row(name, kind, f"{slow:.1f}", f"{quick:.1f}", f"{slow / quick:.1f}", f"{gap:.0e}")
+    return gap <= 20 * tol
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--count", type=int, default=100)
+    given = parser.parse_args()
+    print_machine()
+    print_header("Case", "What varies", "Loop, s", "Sweep, s", "Gain", "Difference")
+    agreed = [compare(name, given.count) for name in given.names or CASES]
+    sys.exit(not all(agreed))

@@ -1,0 +1,87 @@
+"""Solves in a row, each of which starts from the patches of the one before."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from pdesolve.arrays import Array
+from pdesolve.discretisation.layout import Layout, landmarks, moved
+from pdesolve.discretisation.norms import DEFAULT_TOL
+from pdesolve.discretisation.setting import Setting
+from pdesolve.equations.problem import Problem
+from pdesolve.errors import PDESolveError
+from pdesolve.memory import memory_budget
+from pdesolve.results.solution import Solution
+from pdesolve.solver.choice import forms_for
+from pdesolve.solver.energy.method import Energy
+from pdesolve.solver.least_squares.adapt import LeastSquares
+from pdesolve.solver.loop import COARSEST, Method, adapt
+from pdesolve.solver.runs import Options, _from_trial, _setting, held_to, solve_group
+from pdesolve.threads import one_thread
+
+_MOST_GROWTH = 1.5
+"""Layouts only grow. At this many times the unknowns of a fresh one, a solve starts afresh."""
+_MOST_SURPLUS = 100
+"""So it does once the problems have grown so easy that the estimate has fallen by this factor."""
+
+
+class _Start(NamedTuple):
+    layout: Layout
+    landmarks: Array
+
+
+class Neighbours:
+    """Each answer meets the tolerance by its own estimate. Only a layout passes between them."""
+
+    def __init__(self) -> None:
+        self._start: _Start | None = None
+        self._fresh_unknowns, self._fresh_estimate = 0, 0.0
+
+    def solve(self, problems: Sequence[Problem], options: Options) -> list[Solution]:
+        """As `solve_group`, to which it falls back whenever the last layout leads nowhere."""
+        start, self._start, found = self._start, None, None
+        if start is not None:
+            with suppress(PDESolveError, np.linalg.LinAlgError), one_thread():
+                found = _resumed(start, problems, options)
+        is_fresh, found = found is None, found or solve_group(problems, options)
+        first, estimate = found[0], max(each.error_estimate for each in found)
+        if is_fresh:
+            self._fresh_unknowns, self._fresh_estimate = first.report.unknowns, estimate
+        is_oversized = (
+            first.report.unknowns > _MOST_GROWTH * self._fresh_unknowns
+            or estimate < self._fresh_estimate / _MOST_SURPLUS
+        )
+        # Where one round does from scratch, there is nothing to save.
+        if first.layout and not is_oversized and not (is_fresh and len(first.report.history) < 2):
+            self._start = _Start(first.layout, landmarks([root.cell for root in first.roots]))
+        return found
+
+
+def _resumed(start: _Start, problems: Sequence[Problem], options: Options) -> list[Solution] | None:
+    began, setting = time.perf_counter(), _setting(problems, options)
+    tol = options.tol or DEFAULT_TOL[setting.dim]
+    layout = moved(start.layout, start.landmarks, landmarks(setting.partition.cells))
+    method = layout and _method(setting, layout, min(tol, COARSEST), options)
+    if not method:
+        return None
+    outcome = adapt(method, lambda latest: None)
+    if outcome.obstacle or not outcome.best:
+        return None
+    found = _from_trial(problems, setting, method.roots, outcome.best, began, outcome.history)
+    return [held_to(solution, tol, "") for solution in found]
+
+
+def _method(setting: Setting, layout: Layout, tol: float, options: Options) -> Method | None:
+    """None if a fresh solve would not take the form or the axes of this layout."""
+    budget, forms = memory_budget(options.max_memory), forms_for(setting, tol, options.form)
+    if layout.form not in forms or layout.angle != setting.partition.frame.angle:
+        return None
+    if layout.form == "least_squares":
+        return LeastSquares(setting, tol, budget, None, layout)
+    # The energy form takes a layout as it is, and would not cut it along the lines of a grid.
+    return None if setting.lines else Energy(setting, tol, budget, layout)

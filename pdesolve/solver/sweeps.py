@@ -1,0 +1,226 @@
+"""`sweep`: one problem at many values of a parameter."""
+
+from __future__ import annotations
+
+import reprlib
+import sys
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pdesolve.equations.expression import Equation
+from pdesolve.equations.problem import Problem, check_problem
+from pdesolve.equations.statement import same_operator
+from pdesolve.errors import InputError, SweepError
+from pdesolve.results.solution import Solution
+from pdesolve.solver.api import solve
+from pdesolve.solver.neighbours import Neighbours
+from pdesolve.solver.progress import Display
+from pdesolve.solver.runs import Options
+
+_MOST_SHARING = 16
+"""Problems on one factorisation. Their patches must suit them all."""
+_TASKS = 12
+"""More would balance the workers better, but each starts without a neighbour."""
+_MOST_NAMED = 10
+
+Numbered = Sequence[tuple[int, Any]]
+
+
+class Step(NamedTuple):
+    """What to do for one value. With further `keywords` for `solve`, it is solved afresh."""
+
+    problem: Problem
+    tol: float | None
+    measure: Callable[[Solution], Any] | None
+    keywords: Mapping[str, Any]
+
+
+class _Result(NamedTuple):
+    place: int
+    value: Any = None
+    error: BaseException | None = None
+
+
+def sweep(
+    build: Callable[[Any], Problem],
+    values: Iterable[Any],
+    tol: float | None = None,
+    *,
+    measure: Callable[[Solution], Any] | None = None,
+    executor: Executor | None = None,
+    progress: bool | None = None,
+) -> list[Any]:
+    """`[measure(solve(build(v), tol)) for v in values]`, with less work.
+
+    Each solve starts from the patches of the value before it, and problems that differ only in
+    their data share a factorisation. Each answer is held to `tol` by its own estimate.
+
+    measure: what to keep of each solution; by default the solution.
+    executor: builds, solves and measures runs of neighbouring values.
+    progress: whether to count the values; by default, on a terminal when the sweep runs long.
+
+    If values fail, the others are still solved. A `SweepError` then carries all the results.
+    """
+    job = Job(partial(_step, build, Options(tol).tol, measure))
+    if not callable(build) or not (measure is None or callable(measure)):
+        raise InputError(
+            "sweep takes functions: build(value) makes a Problem, and measure(solution) what you "
+            "want of it, as in sweep(build, [1, 2, 3], measure=lambda s: s(0, 0))."
+        )
+    if not isinstance(executor, Executor | None):
+        raise InputError(
+            f"executor= takes a concurrent.futures executor; got {executor!r}. With Dask, pass "
+            "client.get_executor()."
+        )
+    if not np.iterable(values) or isinstance(values, str):
+        raise InputError(f"sweep takes a list of values, such as [1, 2, 3]; got {values!r}.")
+    given, done = list(enumerate(values)), {}
+    running = job.run(given) if executor is None else _spread(job, given, executor)
+    display = _Count(progress, len(given))
+    with display, closing(running):
+        for result in running:
+            done[result.place] = result
+            display.count(len(done))
+    results = [done[place].value for place, _ in given]
+    errors = {place: error for place, _ in given if (error := done[place].error) is not None}
+    if errors:
+        raise SweepError(_summary(given, errors), results, errors) from errors[min(errors)]
+    return results
+
+
+def _step(build: Callable[[Any], Problem], tol: float | None, measure: Any, value: Any) -> Step:
+    check_problem(problem := build(value))
+    return Step(problem, tol, measure, {})
+
+
+@dataclass(frozen=True)
+class Job:
+    """Takes the `step` of each value in turn, and yields its result or its error."""
+
+    step: Callable[[Any], Step]
+
+    def run(self, given: Numbered) -> Generator[_Result]:
+        neighbours = Neighbours()
+        group: dict[int, Step] = {}
+        for place, value in given:
+            try:
+                step = self.step(value)
+                is_apart = bool(group) and not _may_share(group[min(group)], step)
+            except Exception as error:
+                yield _Result(place, error=error)
+                continue
+            if is_apart:
+                yield from self._solved(group, neighbours)
+                group = {}
+            group[place] = step
+            # What a callable reads may change when the next value is built.
+            if len(group) == _MOST_SHARING or step.keywords or _has_callables(step.problem):
+                yield from self._solved(group, neighbours)
+                group = {}
+        if group:
+            yield from self._solved(group, neighbours)
+
+    def finished(self, given: Numbered) -> list[_Result]:
+        return list(self.run(given))
+
+    def _solved(self, group: dict[int, Step], neighbours: Neighbours) -> Iterator[_Result]:
+        first, problems = group[min(group)], [step.problem for step in group.values()]
+        try:
+            solutions = (
+                [solve(first.problem, first.tol, progress=False, **first.keywords)]
+                if first.keywords
+                else neighbours.solve(problems, Options(first.tol, progress=False))
+            )
+        except Exception as error:
+            if len(group) == 1:
+                yield _Result(min(group), error=error)
+                return
+            for place, step in group.items():
+                yield from self._solved({place: step}, neighbours)
+            return
+        for (place, step), solution in zip(group.items(), solutions):
+            try:
+                yield _Result(place, solution if step.measure is None else step.measure(solution))
+            except Exception as error:
+                yield _Result(place, error=error)
+
+
+def _may_share(first: Step, second: Step) -> bool:
+    """Not if a source moves: the patches of each problem would have to follow all of them."""
+    is_alike = first.tol == second.tol and first.problem.regions == second.problem.regions
+    return is_alike and not second.keywords and same_operator(first.problem, second.problem)
+
+
+def _has_callables(problem: Problem) -> bool:
+    given = problem.equation, *(condition for _, condition in problem.parts)
+    nodes = (n for each in given if isinstance(each, Equation) for n in each.residual.walk())
+    keys = (key for key, _ in problem.parts)
+    return any(node.kind == "callable" for node in nodes) or any(map(callable, keys))
+
+
+def _spread(job: Job, given: Numbered, executor: Executor) -> Generator[_Result]:
+    """A task that is lost as a whole, as when it kills its worker, is tried value by value."""
+    pending: dict[Future[list[_Result]], Numbered] = {}
+
+    def submit(run: Numbered) -> None:
+        try:
+            # Dask would look into a list of arguments for tasks of its own.
+            future = executor.submit(partial(job.finished, run))
+        except Exception as error:
+            (future := Future()).set_exception(error)
+        pending[future] = run
+
+    length = len(given) // _TASKS + 1
+    try:
+        for start in range(0, len(given), length):
+            submit(given[start : start + length])
+        while pending:
+            for future in wait(pending, return_when=FIRST_COMPLETED).done:
+                run = pending.pop(future)
+                try:
+                    yield from future.result()
+                except Exception as error:
+                    if len(run) == 1:
+                        yield _Result(run[0][0], error=error)
+                    else:
+                        for each in run:
+                            submit([each])
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+def _summary(given: Numbered, errors: Mapping[int, BaseException]) -> str:
+    names: dict[str, list[str]] = {}
+    for place, error in errors.items():
+        value = given[place][1]
+        shown = reprlib.repr(value.item() if isinstance(value, np.generic) else value)
+        names.setdefault(f"{type(error).__name__}: {error}", []).append(shown)
+    lines = [f"  {', '.join(values)}: {reason}" for reason, values in names.items()]
+    if others := [value for values in list(names.values())[_MOST_NAMED:] for value in values]:
+        lines[_MOST_NAMED:] = [f"  and {', '.join(others)}."]
+    return (
+        f"{len(errors)} of {len(given)} values failed. This error's .results has the others, and "
+        "its .errors each failure by index.\n" + "\n".join(lines)
+    )
+
+
+class _Count(Display):
+    """Shows how many values are done."""
+
+    def __init__(self, wanted: bool | None, total: int) -> None:
+        super().__init__(wanted, 0.0)
+        self._total, self._text = total, f"Sweeping {total:,} values"
+
+    def count(self, done: int) -> None:
+        self._text = f"Sweeping: {done:,} of {self._total:,} values done"
+        if self._status is not None:
+            self._status.update(self._text)
+        elif self._wanted:
+            print(self._text, file=sys.stderr)

@@ -1,0 +1,184 @@
+"""Sweeps: their answers, their reuse of layouts, their failures and their executors."""
+
+import os
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import sympy as sp
+from pytest import approx
+
+import pdesolve as ps
+from pdesolve import div, dn, grad, laplacian, u, x, y
+from pdesolve.discretisation.layout import Layout, moved
+from pdesolve.errors import SweepError
+
+SQUARE = ps.Rectangle((0, 0), (1, 1))
+WALL = {"left": u == 0, "right": u == 1, ...: dn(u) == 0}
+
+
+def eccentric(offset):
+    domain = ps.Disk((0, 0), 1) - ps.Disk((offset, 0), 0.3, name="core")
+    return ps.Problem(laplacian(u) == 0, domain, {"core": u == 1, ...: u == 0})
+
+
+def charge(solution):
+    return solution.integrate(dn(u), over="core")
+
+
+def capacitance(offset):
+    return 2 * np.pi / np.arccosh((1.09 - offset**2) / 0.6)
+
+
+def rounds(solutions):
+    return sum(len(each.report.history) for each in solutions)
+
+
+def test_a_dimension_in_any_order():
+    offsets = np.array([0.6, 0.61, 0.62, 0.63, 0.1, -0.65, 0.69, 0, 0.69])
+    found = ps.sweep(eccentric, iter(offsets), 1e-8)
+    assert list(map(charge, found)) == approx(capacitance(offsets), rel=1e-7)
+    assert all(each.error_estimate <= each.report.tol == 1e-8 for each in found)
+    assert rounds(found[:4]) < rounds(ps.solve(eccentric(each), 1e-8) for each in offsets[:4])
+
+
+def test_a_coefficient_in_the_energy_form():
+    def build(rate):
+        return ps.Problem(div(sp.exp(rate * x) * grad(u)) == 0, SQUARE, WALL)
+
+    rates = np.array([8, 8.5, 9, 30, 4, 1])
+    found = ps.sweep(build, rates)
+    assert {each.report.form for each in found} == {"energy", "least_squares"}
+    assert [each(0.1, 0.5) for each in found] == approx(
+        np.expm1(-0.1 * rates) / np.expm1(-rates), rel=1e-5
+    )
+
+
+@pytest.mark.parametrize("contrast", [0, 50])
+def test_a_narrow_source_that_moves_is_not_missed(contrast):
+    def build(place):
+        peak = sp.exp(-((x - place) ** 2 + (y - 0.4) ** 2) / 1e-4) / (1e-4 * sp.pi)
+        k = 1 + (contrast + place) * x
+        return ps.Problem(-div(k * grad(u)) == peak + 1, SQUARE, {"left": u == 0, ...: dn(u) == 0})
+
+    def outflow(solution):
+        return solution.integrate(-dn(u), over="left")
+
+    assert ps.sweep(build, [0.2, 0.71], 1e-3, measure=outflow) == approx([2, 2], rel=1e-2)
+
+
+def test_holes_may_come_and_go():
+    def build(count):
+        domain = SQUARE
+        for index in range(count):
+            domain -= ps.Disk((0.2 + 0.3 * index, 0.5), 0.1)
+        return ps.Problem(laplacian(u) == 0, domain, u == sp.exp(9 * x) * sp.sin(9 * y))
+
+    found = ps.sweep(build, [2, 3, 0, 1], 1e-9, measure=lambda s: s(0.9, 0.1))
+    assert found == approx([np.exp(8.1) * np.sin(0.9)] * 4, rel=1e-7)
+
+
+def test_splits_follow_the_corners():
+    layout = Layout(2, ((0, 0.5, (3,), ((1, 0.25, (4,), (5,)),)),))
+    before, after = (np.array([[0, a, 1], [0, b, 1]]) for a, b in ((0.5, 0.5), (0.7, 0.2)))
+    assert moved(layout, before, after).plans == ((0, 0.7, (3,), ((1, 0.1, (4,), (5,)),)),)
+    assert moved(layout, before, after[:, :2]) is None
+    assert moved(layout, before, after[:, [1, 0, 2]]) is None
+
+
+def test_data_share_a_solve_and_a_bad_value_spoils_no_other():
+    def build(source):
+        return ps.Problem(-laplacian(u) == source, ps.Disk((0, 0), 1), u == 0)
+
+    found = ps.sweep(build, [4, 8e-9, 0])
+    assert [each(0, 0) for each in found] == approx([1, 2e-9, 0], rel=1e-6, abs=1e-20)
+    assert found[0].layout is found[2].layout
+    with pytest.raises(SweepError, match="not finite") as caught:
+        ps.sweep(build, [4, sp.log(x), 8], measure=lambda s: s(0, 0))
+    assert caught.value.results == [approx(1), None, approx(2)]
+
+
+def test_a_callable_is_read_before_the_next_value_is_built():
+    state = {}
+
+    def build(value):
+        state["source"] = value
+        return ps.Problem(-laplacian(u) == source, ps.Disk((0, 0), 1), u == 0)
+
+    def source(x, y):
+        return state["source"] + 0 * x
+
+    assert ps.sweep(build, [4, 8], measure=lambda s: s(0, 0)) == approx([1, 2])
+
+
+@pytest.mark.parametrize("spread", [False, True])
+def test_failures_are_named_and_lose_nothing(spread):
+    def measure(solution):
+        return charge(solution) / int(solution.domain.contains(0.45, 0))
+
+    with ThreadPoolExecutor(2) as pool, pytest.raises(SweepError) as caught:
+        values = [0.1, "wide", 0.5, 7, -0.2]
+        ps.sweep(eccentric, values, measure=measure, executor=pool if spread else None)
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert error.results[::4] == approx(capacitance(np.array([0.1, -0.2])), rel=1e-5)
+    assert (error.results[1:4], list(error.errors)) == ([None] * 3, [1, 2, 3])
+    assert all(each in str(error) for each in ("3 of 5", "'wide': ", "0.5: ZeroDiv", "7: Input"))
+
+
+def test_a_missed_tolerance_keeps_its_best_attempt():
+    with pytest.raises(SweepError, match="out of reach") as caught:
+        ps.sweep(eccentric, [0.1], 1e-17)
+    assert charge(caught.value.errors[0].solution) == approx(capacitance(0.1))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "cause"),
+    [
+        ((1, [1]), {}, "takes functions"),
+        ((eccentric, 0.1), {}, "list of values"),
+        ((eccentric, [0.1], 2), {}, "between 0 and 1"),
+        ((eccentric, [0.1]), {"measure": "flux"}, "takes functions"),
+        ((eccentric, [0.1]), {"executor": 2}, "get_executor"),
+    ],
+)
+def test_bad_arguments(arguments, options, cause):
+    with pytest.raises(ps.InputError, match=cause):
+        ps.sweep(*arguments, **options)
+
+
+def test_progress_counts_the_values(capsys):
+    assert ps.sweep(eccentric, []) == []
+    ps.sweep(eccentric, [0.1, 0.2], progress=True)
+    assert "2 of 2" in capsys.readouterr().err
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_cluster_loses_no_value_when_a_worker_stops(tmp_path):
+    distributed = pytest.importorskip("distributed")
+    offsets, stopped = np.linspace(0, 0.6, 25), tmp_path / "stopped"
+
+    def build(offset):
+        if offset == offsets[13] and not stopped.exists():
+            stopped.touch()
+            os._exit(1)
+        domain = ps.Disk((0, 0), 1) - ps.Disk((offset, 0), 0.3, name="core")
+        return ps.Problem(laplacian(u) == 0, domain, {"core": u == 1, ...: u == 0})
+
+    settings = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None}
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        executor = client.get_executor()
+        found = ps.sweep(
+            build,
+            offsets,
+            measure=lambda s: (s.integrate(dn(u), over="core"), os.getpid()),
+            executor=executor,
+        )
+        (solution,) = ps.sweep(build, [0.2], executor=executor)
+    charges, processes = zip(*found)
+    assert stopped.exists() and os.getpid() not in processes
+    assert charges == approx(capacitance(offsets), rel=1e-5)
+    assert charge(solution) == approx(capacitance(0.2), rel=1e-5)
