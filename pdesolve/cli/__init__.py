@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from pdesolve.cli.arguments import assignments, plot_keys
 from pdesolve.errors import InputError, PDESolveError
 
 app = typer.Typer(
@@ -60,8 +61,24 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of text."
 Plot = Annotated[Path | None, _file_option("Write a picture: .png, .pdf or .svg.")]
 
 
+def _named(option: str, metavar: str, text: str) -> Any:
+    return typer.Option(option, metavar=f"NAME={metavar}", help=f"{text} May be repeated.")
+
+
+Settings = Annotated[list[str] | None, _named("--set", "VALUE", "Replace a parameter.")]
+Outputs = Annotated[
+    list[str] | None, _named("--output", "FORMULA", "Add an output, like peak=max(u).")
+]
+
+
 def _given(**options: Any) -> dict[str, Any]:
     return {key: value for key, value in options.items() if value is not None}
+
+
+def _changes(settings: list[str] | None, outputs: list[str] | None) -> dict[str, dict[str, Any]]:
+    """To the tables of the problem file."""
+    changes = {"parameters": assignments("--set", settings)}
+    return changes | ({"outputs": assignments("--output", outputs)} if outputs else {})
 
 
 def _commands() -> Any:
@@ -94,12 +111,48 @@ def solve(
     ] = None,
     activation: Activation = None,
     offsets: Offsets = None,
+    settings: Settings = None,
+    outputs: Outputs = None,
+    fields: Annotated[
+        list[str] | None, _named("--field", "EXPR", "Write it to --out too, like q=-grad(u).")
+    ] = None,
+    show: Annotated[
+        str | None, typer.Option(metavar="EXPR", help="Draw this in place of u.")
+    ] = None,
+    window: Annotated[
+        str | None, typer.Option(metavar="X0,Y0,X1,Y1", help="Draw only this box.")
+    ] = None,
+    contours: Annotated[
+        str | None, typer.Option(metavar="N|A,B,...", help="Draw N level lines, or these levels.")
+    ] = None,
+    streamlines: Annotated[
+        str | None, typer.Option(metavar="VECTOR", help="Draw its lines, like -grad(u).")
+    ] = None,
 ) -> None:
     """Solve one problem. Ctrl-C stops it with the best answer so far."""
     options = _given(
         max_seconds=max_seconds, basis=basis, form=form, activation=activation, offsets=offsets
     )
-    _commands().solve(problem, tol, at or [], out, plot, as_json, options)
+    changes = _changes(settings, outputs) | {
+        "fields": assignments("--field", fields),
+        "plot": plot_keys(show, window, contours, streamlines),
+    }
+    _commands().solve(problem, tol, at or [], out, plot, as_json, options, changes)
+
+
+@app.command()
+def sweep(
+    problem: Target,
+    vary: Annotated[list[str], _named("--vary", "VALUES", "As 1,2,5 or FIRST:LAST:COUNT[:log].")],
+    out: Annotated[Path | None, _file_option("Write the table.", "FILE.csv")] = None,
+    tol: Tolerance = None,
+    settings: Settings = None,
+    outputs: Outputs = None,
+    as_json: Json = False,
+) -> None:
+    """Tabulate the outputs over values of parameters. Ctrl-C keeps the rows so far."""
+    varied, changes = assignments("--vary", vary), _changes(settings, outputs)
+    import_module("pdesolve.cli.sweeping").sweep(problem, varied, out, tol, as_json, changes)
 
 
 @app.command()
@@ -110,9 +163,11 @@ def compare(
     as_json: Json = False,
     activation: Activation = None,
     offsets: Offsets = None,
+    settings: Settings = None,
 ) -> None:
     """Solve one problem with both bases, one network and scikit-fem."""
-    _commands().compare(problem, tol, plot, as_json, _given(activation=activation, offsets=offsets))
+    options = _given(activation=activation, offsets=offsets)
+    _commands().compare(problem, tol, plot, as_json, options, assignments("--set", settings))
 
 
 @app.command()

@@ -17,9 +17,9 @@ from pathlib import Path
 from typing import Any
 
 import pdesolve as ps
-from pdesolve.cli.output import print_json, print_table, printable, progress_bar
+from pdesolve.cli.output import print_json, print_table, printable, progress_bar, shown
 from pdesolve.deadline import Deadline
-from pdesolve.errors import InputError, ToleranceError
+from pdesolve.errors import InputError, PDESolveError, ToleranceError
 from pdesolve.files import atomic_path
 from pdesolve.suite import catalogue
 
@@ -34,16 +34,24 @@ def solve(
     plot: Path | None,
     as_json: bool,
     options: dict[str, Any],
+    changes: dict[str, dict[str, Any]],
 ) -> None:
-    """`options` replace the file's. A missed tolerance is raised last."""
-    case = ps.read_problem(catalogue.locate(target))
+    """`options` and `changes` replace the file's. Whatever fails after the solve is raised last."""
+    from pdesolve.problemfile.reader import Document
+
+    is_mesh = out is not None and out.suffix.lower() != ".npz"
+    if changes["fields"] and not is_mesh:
+        raise InputError("--field needs a mesh file to go into. Add --out, such as --out u.vtu.")
+    if changes["plot"] and plot is None:
+        raise InputError("The options of a picture need a file. Add --plot, such as --plot u.png.")
+    case = Document(catalogue.locate(target)).read(**changes)
     points = [_point(text, case.problem.domain) for text in at]
-    _check_output(out, case.inputs)
-    if out is not None and out.suffix.lower() != ".npz":
+    check_output(out, case.inputs)
+    if out is not None and is_mesh:
         from pdesolve.results.export import format_of
 
         format_of(out)
-    _check_output(plot, case.inputs, _PICTURES)
+    check_output(plot, case.inputs, _PICTURES)
     solver = ps.solve  # Loads the solver, which is no part of its time.
     start, missed = time.perf_counter(), None
     try:
@@ -56,6 +64,7 @@ def solve(
     seconds = time.perf_counter() - start
     values = [complex(v) if v.dtype.kind == "c" else float(v) for v in _values(solution, points)]
     estimate, unknowns = float(solution.error_estimate), int(solution.report.unknowns)
+    outputs, errors = case.outputs.measured(solution)
     if as_json:
         print_json(
             {
@@ -63,6 +72,7 @@ def solve(
                 "converged": missed is None,
                 "error_estimate": estimate,
                 "values": values,
+                "outputs": outputs,
                 "unknowns": unknowns,
                 "patches": len(solution.patches),
                 "seconds": seconds,
@@ -72,13 +82,29 @@ def solve(
         print(printable(f"{case.name}: {case.title}" if case.title else case.name))
         for point, value in zip(points, values):
             print(f"u({', '.join(f'{each:.15g}' for each in point)}) = {value:.13g}")
+        for name, output in outputs.items():
+            print(printable(f"{name} = {shown(output)}"))
         print(f"error estimate {estimate:.1e}, {unknowns:,} unknowns, {seconds:.3g} s")
     if out is not None:
-        (solution.save if out.suffix.lower() == ".npz" else solution.export)(out)
+        with _collected(errors):
+            solution.export(out, fields=case.fields) if is_mesh else solution.save(out)
     if plot is not None:
-        _save_figure(solution.plot(), plot)
+        with _collected(errors):
+            _save_figure(solution.plot(**case.plot), plot)
     if missed is not None:
-        raise ToleranceError(str(missed).replace("is this error's .solution", "is the one shown"))
+        errors.append(missed)
+    if errors:
+        kind = InputError if any(isinstance(e, InputError) for e in errors) else ToleranceError
+        reasons = "\n".join(map(str, errors))
+        raise kind(reasons.replace("is this error's .solution", "is the one shown"))
+
+
+@contextmanager
+def _collected(errors: list[PDESolveError]) -> Iterator[None]:
+    try:
+        yield
+    except PDESolveError as error:
+        errors.append(error)
 
 
 @contextmanager
@@ -105,10 +131,15 @@ def _interruptible() -> Iterator[None]:
 
 
 def compare(
-    target: str, tol: float | None, plot: Path | None, as_json: bool, options: dict[str, Any]
+    target: str,
+    tol: float | None,
+    plot: Path | None,
+    as_json: bool,
+    options: dict[str, Any],
+    parameters: dict[str, str],
 ) -> None:
-    case = ps.read_problem(catalogue.locate(target))
-    _check_output(plot, case.inputs, _PICTURES)
+    case = ps.read_problem(catalogue.locate(target), parameters)
+    check_output(plot, case.inputs, _PICTURES)
     options = {k: v for k, v in case.options.items() if k in ("activation", "offsets")} | options
     with progress_bar() as progress:
         progress.add_task(printable(f"Comparing on {case.name}"), total=None)
@@ -133,7 +164,7 @@ def bench(
 ) -> int:
     """The exit status: 2 if any file was invalid, else 1 if any problem failed."""
     paths = catalogue.collect(targets)
-    _check_output(report, paths, (".html", ".htm"))
+    check_output(report, paths, (".html", ".htm"))
 
     from pdesolve.suite.report import GROUPS, HEADER, LEGEND, cells, html_report, summary
     from pdesolve.suite.runner import Options, run_suite
@@ -212,7 +243,7 @@ def _values(solution: Any, points: list[list[float]]) -> Any:
     return solution(*map(list, zip(*points))) if points else []
 
 
-def _check_output(path: Path | None, inputs: Sequence[Path], suffixes: Sequence[str] = ()) -> None:
+def check_output(path: Path | None, inputs: Sequence[Path], suffixes: Sequence[str] = ()) -> None:
     if path is None:
         return
     if suffixes and path.suffix.lower() not in suffixes:

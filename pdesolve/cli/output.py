@@ -20,11 +20,18 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
 
 
+def shown(value: Any, digits: int = 13) -> str:
+    """A number, a tuple of them, or None for one that could not be had."""
+    if isinstance(value, tuple):
+        return f"({', '.join(shown(each, digits) for each in value)})"
+    return "failed" if value is None else f"{value:.{digits}g}"
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], words: int = 1) -> None:
     """The first `words` columns are aligned left. No cell is cut short to fit the terminal."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for index, name in enumerate(header):
-        table.add_column(Text(name), justify="left" if index < words else "right")
+        table.add_column(Text(printable(name)), justify="left" if index < words else "right")
     for row in rows:
         table.add_row(*(Text(printable(cell), style=_COLOURS.get(cell, "")) for cell in row))
     Console(width=1000).print(table)

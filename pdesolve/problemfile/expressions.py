@@ -19,7 +19,8 @@ from sympy.logic.boolalg import Boolean
 
 from pdesolve.equations.expression import Embedded, Equation, Expression, as_expression
 from pdesolve.equations.language import Eq, piecewise
-from pdesolve.errors import InputError
+from pdesolve.equations.tables import Table
+from pdesolve.errors import InputError, PDESolveError
 from pdesolve.geometry.domain import Domain
 from pdesolve.problemfile import vocabulary
 
@@ -125,15 +126,19 @@ class Evaluator:
     """Evaluates the expressions of one file. Parameters may use each other in any order."""
 
     def __init__(
-        self, parameters: Mapping[str, tuple[str, Any]], readers: Mapping[str, Callable[..., Any]]
+        self,
+        parameters: Mapping[str, tuple[str, Any]],
+        functions: Mapping[str, Callable[..., Any]],
+        known: Mapping[str, tuple[Any, int]] | None = None,
     ) -> None:
         """`parameters` holds, for each name, its key in the file and its TOML value.
 
-        `readers` are the functions that open other files.
+        functions: those beyond the vocabulary, which open other files or measure a solution.
+        known: the value and the size of parameters that another evaluator has found.
         """
-        self._parameters = parameters
-        self._functions = {**vocabulary.FUNCTIONS, **readers}
-        self._known: dict[str, tuple[Any, int]] = {}
+        self.known = dict(known or {})
+        self._parameters = {**dict.fromkeys(self.known, ("", None)), **parameters}
+        self._functions = {**vocabulary.FUNCTIONS, **functions}
         self._open: list[str] = []
         self._indices: dict[str, sp.Integer] = {}
         self._size = self._depth = 0
@@ -155,15 +160,18 @@ class Evaluator:
         if name in self._open:
             circle = " -> ".join([*self._open[self._open.index(name) :], name])
             raise InputError(f"Parameters depend on each other in a circle: {circle}.")
-        if name not in self._known:
+        if name not in self.known:
             outer = self._size, self._indices
             self._size, self._indices = 0, {}
             self._open.append(name)
-            self._known[name] = self.value(*self._parameters[name]), self._size
-            self._open.pop()
-            self._size, self._indices = outer
-        value, size = self._known[name]
-        self._grow(size if self._depth and not getattr(value, "is_Number", False) else 0)
+            try:
+                self.known[name] = self.value(*self._parameters[name]), self._size
+            finally:
+                self._open.pop()
+                self._size, self._indices = outer
+        value, size = self.known[name]
+        is_atom = isinstance(value, sp.Number | Table)
+        self._grow(size if self._depth and not is_atom else 0)
         return value
 
     def _from_toml(self, given: Any) -> Any:
@@ -198,7 +206,7 @@ class Evaluator:
         self._depth += 1
         try:
             return _checked(method(node), node)
-        except (InputError, RecursionError):
+        except (PDESolveError, RecursionError):
             raise
         except Exception as error:  # SymPy refuses bad arguments with errors of many kinds.
             raise InputError(f"Cannot evaluate {_show(node)}: {str(error).strip()}") from None
@@ -317,9 +325,12 @@ class Evaluator:
         function, before = self._callee(node.func), self._size
         arguments = list(map(self._visit, node.args))
         options = {keyword.arg or "**": self._visit(keyword.value) for keyword in node.keywords}
-        if name in vocabulary.MATHEMATICS or name == "Piecewise":
+        is_formula = function is vocabulary.MATHEMATICS.get(name) or function is sp.Piecewise
+        if is_formula or isinstance(function, Table):
             if options or not all(map(vocabulary.is_mathematical, arguments)):
-                raise InputError(f"{_show(node)}: {name} takes numbers and expressions only.")
+                raise InputError(
+                    f"{_show(node)}: {name or 'it'} takes numbers and expressions only."
+                )
             arguments = list(map(_tamed, arguments))
         order = vocabulary.DERIVATIVE_ORDERS.get(name, 0)
         if name == "diff":
@@ -340,6 +351,10 @@ class Evaluator:
                 f".{node.attr} is not allowed. Shapes have {', '.join(vocabulary.METHODS)}."
             )
         if not isinstance(node, ast.Name) or node.id in self._parameters.keys() - self._functions:
+            if isinstance(node, ast.Name | ast.Call) and isinstance(
+                table := self._visit(node), Table
+            ):
+                return table
             raise InputError(f"{_show(node)} is not a function. Write products with *.")
         if node.id not in self._functions:
             raise InputError(f"Unknown function {node.id}.{suggestion(node.id, self._functions)}")
@@ -389,6 +404,8 @@ def _operand(value: Any) -> Any:
     """What arithmetic may act on. Tuples are vectors: Python would repeat and join them."""
     if isinstance(value, tuple):
         return as_expression(value)
+    if isinstance(value, Table):
+        raise InputError("A table needs an argument, as in k(x).")
     if not isinstance(value, sp.Basic | Expression | Domain):
         raise InputError(f"{_shortened(repr(value))} cannot be used in arithmetic.")
     return value

@@ -7,8 +7,9 @@ import os
 import re
 import tomllib
 import unicodedata
-from collections.abc import Collection
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,14 +23,17 @@ from pdesolve.equations.expression import Equation, Expression
 from pdesolve.equations.lowering import matched
 from pdesolve.equations.problem import Problem
 from pdesolve.equations.program import number
+from pdesolve.equations.tables import Table
 from pdesolve.errors import InputError
 from pdesolve.features.activations import ACTIVATIONS
 from pdesolve.features.checks import checked_choice, checked_size
 from pdesolve.features.ridge import BASES, OFFSET_RULES
 from pdesolve.geometry.domain import Domain
 from pdesolve.geometry.nearest import NearestFace
+from pdesolve.problemfile.columns import read_columns
 from pdesolve.problemfile.expressions import Evaluator, suggestion
-from pdesolve.problemfile.vocabulary import VARIABLES
+from pdesolve.problemfile.outputs import Outputs, checked_expression
+from pdesolve.problemfile.vocabulary import FUNCTIONS, VARIABLES
 from pdesolve.solver.choice import FORMS
 
 MOST_BYTES = 1_000_000
@@ -47,11 +51,16 @@ _KEYS = (
     "mesh",
     "tol",
     *_OPTIONS,
+    "goals",
     "parameters",
     "boundary",
+    "outputs",
+    "fields",
+    "plot",
     "answer",
 )
 _ANSWER_KEYS = ("source", "exact", "values")
+_PLOT_KEYS = ("expression", "window", "contours", "streamlines")
 _VALUE_KEYS = ("at", "integral", "over", "value", "accuracy")
 
 
@@ -71,6 +80,8 @@ class ProblemFile:
     """A problem, its tolerance, and what is known of its answer.
 
     options: the other keywords that the file gives to `solve`.
+    outputs: by name, functions of a solution.
+    fields, plot: what it gives to `export` as `fields`, and to `plot` as keywords.
     source: where that answer comes from.
     inputs: the file itself, and the others that it names.
     """
@@ -84,14 +95,43 @@ class ProblemFile:
     source: str
     text: str
     inputs: tuple[Path, ...]
-    options: dict[str, Any] = field(default_factory=dict)
+    options: dict[str, Any]
+    outputs: Outputs
+    fields: dict[str, Any]
+    plot: dict[str, Any]
 
 
-def read_problem(path: str | os.PathLike[str]) -> ProblemFile:
-    """Read a TOML problem file. Any mistake is an `InputError` that names the file and the key."""
-    path = Path(path)
+def read_problem(
+    path: str | os.PathLike[str], parameters: Mapping[str, Any] | None = None
+) -> ProblemFile:
+    """Read a TOML problem file. Any mistake is an `InputError` that names the file and the key.
+
+    parameters: numbers, or expressions as text, that replace some of the file's.
+    """
+    if not isinstance(parameters, Mapping | None):
+        raise InputError(f"parameters takes a dict, such as {{'k': 2}}; got {parameters!r}.")
+    return Document(path).read(parameters=parameters or {})
+
+
+class Document:
+    """A file as it was when it was opened, with the shapes that it has read from other files."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        self.shapes: dict[Any, Domain] = {}
+        with _naming(self.path):
+            self.text = _text(self.path)
+
+    def read(self, **changes: Mapping[str, Any]) -> ProblemFile:
+        """With some keys of the tables that `changes` name replaced or added. None keeps one."""
+        with _naming(self.path):
+            return _Reader(self, changes).read()
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
     try:
-        return _Reader(path).read()
+        yield
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except RecursionError:
@@ -99,9 +139,9 @@ def read_problem(path: str | os.PathLike[str]) -> ProblemFile:
 
 
 class _Reader:
-    def __init__(self, path: Path) -> None:
-        self.path, self.inputs = path, [path]
-        self.text = _text(path)
+    def __init__(self, document: Document, changes: Mapping[str, Mapping[str, Any]]) -> None:
+        self.path, self.text, self.shapes = document.path, document.text, document.shapes
+        self.inputs = [self.path]
         try:
             self.table = tomllib.loads(self.text)
         except ValueError as error:
@@ -114,16 +154,33 @@ class _Reader:
         if not self.table:
             raise InputError("The file is empty. It needs an equation, a domain and a boundary.")
         _check_keys(self.table, _KEYS, "")
+        for section, entries in changes.items():
+            self._change(section, entries)
         self.answer = _typed(self.table, "answer", dict, {})
         _check_keys(self.answer, _ANSWER_KEYS, "answer.")
         self.parameters = self._parameters()
-        self.evaluator = Evaluator(
-            self.parameters, {"read_domain": self._file, "gridded": self._gridded}
-        )
+        readers: dict[str, Any] = {
+            "read_domain": self._file,
+            "gridded": self._gridded,
+            "table": self._table,
+        }
+        self.evaluator = Evaluator(self.parameters, readers)
+
+    def _change(self, section: str, entries: Mapping[str, Any]) -> None:
+        own = self.table[section] = _typed(self.table, section, dict, {})
+        for name, value in entries.items():
+            if section == "parameters" and name not in own:
+                raise InputError(
+                    f"There is no parameter {name} to set.{suggestion(str(name), own)} Its "
+                    f"[parameters] are: {', '.join(own) or 'none'}."
+                )
+            if value is not None:
+                own[name] = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
 
     def read(self) -> ProblemFile:
         for name in self.parameters:
-            self.evaluator.parameter(name)
+            if isinstance(self.evaluator.parameter(name), Table) and name in FUNCTIONS:
+                raise InputError(f"parameters.{name}: {name} is a function. Rename the table.")
         domain = self._domain()
         if "equation" not in self.table:
             raise InputError('No equation. Begin the file with equation = "-laplacian(u) = 1".')
@@ -131,17 +188,22 @@ class _Reader:
         if not isinstance(equation, Equation):
             raise InputError('equation: Expected two sides and u, as in "-laplacian(u) = 1".')
         values = enumerate(_typed(self.answer, "values", list, []), start=1)
+        problem, outputs = Problem(equation, domain, self._boundary(domain)), self._outputs(domain)
+        fields = _typed(self.table, "fields", dict, {}).items()
         return ProblemFile(
             name=self.path.stem,
             title=_typed(self.table, "title", str, ""),
-            problem=Problem(equation, domain, self._boundary(domain)),
+            problem=problem,
             tol=self._fraction("tol", self.table["tol"]) if "tol" in self.table else None,
             exact=self._exact(domain),
             references=tuple(self._reference(f"answer.values[{i}]", v, domain) for i, v in values),
             source=" ".join(_typed(self.answer, "source", str, "").split()),
             text=self.text,
+            options=self._options() | self._goals(outputs),
+            outputs=outputs,
+            fields={n: self._expression(f"fields.{n}", given, domain) for n, given in fields},
+            plot=self._plot(domain),
             inputs=tuple(self.inputs),
-            options=self._options(),
         )
 
     def _options(self) -> dict[str, Any]:
@@ -153,19 +215,75 @@ class _Reader:
                 checked_size(key, value)
         return options
 
+    def _outputs(self, domain: Domain) -> Outputs:
+        texts = {}
+        for name, text in _typed(self.table, "outputs", dict, {}).items():
+            if name == "goals":
+                raise InputError("outputs.goals: Move goals above the first [table] of the file.")
+            if (name := _name(f"outputs.{name}", name)) in self.parameters:
+                raise InputError(f"outputs.{name}: A parameter has that name. Choose another.")
+            texts[name] = text
+        return Outputs(texts, self.evaluator.known if texts else {}, domain)
+
+    def _goals(self, outputs: Outputs) -> dict[str, Any]:
+        names = [
+            unicodedata.normalize("NFKC", str(n)) for n in _typed(self.table, "goals", list, [])
+        ]
+        for name in names:
+            if name not in outputs.numbers:
+                raise InputError(
+                    f"goals: {name} is not among the [outputs] that are single numbers: "
+                    f"{', '.join(outputs.numbers) or 'there are none'}."
+                )
+        return {"goals": [outputs[name] for name in names]} if names else {}
+
+    def _expression(
+        self, key: str, given: Any, domain: Domain, is_vector: bool | None = None
+    ) -> Any:
+        value = self.evaluator.value(key, given)
+        try:
+            rank = np.ndim(checked_expression(value, domain))
+        except InputError as error:
+            raise InputError(f"{key}: {error}") from None
+        if is_vector is not None and rank != is_vector:
+            wanted = "vector, such as -grad(u)" if is_vector else "scalar, such as abs(grad(u))"
+            raise InputError(f"{key}: Expected a {wanted}.")
+        return value
+
+    def _plot(self, domain: Domain) -> dict[str, Any]:
+        _check_keys(given := _typed(self.table, "plot", dict, {}), _PLOT_KEYS, "plot.")
+        options = {
+            key: self._expression(f"plot.{key}", given[key], domain, key == "streamlines")
+            for key in ("expression", "streamlines")
+            if key in given
+        }
+        if "window" in given:
+            options["window"] = corners = self._reals("plot.window", given["window"])
+            if corners.shape not in ((2, 2), (2, domain.dim)) or (corners[0] >= corners[1]).any():
+                raise InputError("plot.window: Expected a lower and an upper corner of a box.")
+        if "contours" in given:
+            levels = self._reals("plot.contours", given["contours"])
+            if levels.ndim > 1 or not (levels.ndim or (levels % 1 == 0 and 0 < levels <= 1000)):
+                raise InputError("plot.contours: Expected a count up to 1000, or a list of levels.")
+            options["contours"] = levels.tolist() if levels.ndim else int(levels)
+        return options
+
+    def _reals(self, key: str, given: Any) -> Any:
+        value = self.evaluator.value(key, given)
+        try:
+            return np.array(value, dtype=float)
+        except (TypeError, ValueError):
+            raise InputError(f"{key}: Expected real numbers, not {given!r}.") from None
+
     def _parameters(self) -> dict[str, tuple[str, Any]]:
         parameters = {}
         for name, value in _typed(self.table, "parameters", dict, {}).items():
             key = f"parameters.{name}"
             is_choice = isinstance(value, str) and value in _CHOICES.get(name, ())
-            if name in ("tol", "equation", "max_seconds") or is_choice:
+            is_misplaced = name == "goals" and isinstance(value, list) and "outputs" in self.table
+            if name in ("tol", "equation", "max_seconds") or is_choice or is_misplaced:
                 raise InputError(f"{key}: Move {name} above the first [table] of the file.")
-            if name in VARIABLES or name == "rest" or keyword.iskeyword(name):
-                raise InputError(f"{key}: The name {name} is taken. Choose another, like {name}0.")
-            if not name.isidentifier():
-                raise InputError(f"{key}: A name has only letters, digits and underscores.")
-            # Python's parser normalises names in this way.
-            parameters[unicodedata.normalize("NFKC", name)] = key, value
+            parameters[_name(key, name)] = key, value
         if "exact" in self.answer:
             if "exact" in parameters:
                 raise InputError("exact is given under both [parameters] and [answer]. Keep one.")
@@ -179,7 +297,16 @@ class _Reader:
     def _file(self, path: Any, unit: Any = None) -> Domain:
         if not isinstance(path, str):
             raise InputError("read_domain takes a path in quotes, as in read_domain('part.dxf').")
-        return pdesolve.read_domain(self._input(path), unit)
+        if (key := (self._input(path), repr(unit))) not in self.shapes:
+            self.shapes[key] = pdesolve.read_domain(key[0], unit)
+        return self.shapes[key]
+
+    def _table(self, points: Any, values: Any = None, columns: Any = None) -> Table:
+        if isinstance(points, str) and values is None:
+            points, values = read_columns(self._input(points), columns)
+        elif values is None or columns is not None:
+            raise InputError("Write table([0, 1], [5, 7]), or table('k.csv', columns=('T', 'k')).")
+        return pdesolve.table(points, values)
 
     def _gridded(self, values: Any, box: Any, method: str = "linear") -> Expression:
         if isinstance(values, str):
@@ -214,7 +341,11 @@ class _Reader:
         conditions = {}
         for text, value in given.items():
             key = f"boundary.{text}"
-            if text in _KEYS and text not in domain.boundary_names:
+            if text in _KEYS and text not in (
+                *domain.boundary_names,
+                *domain.region_names,
+                *self.parameters,
+            ):
                 raise InputError(f"{key}: Move {text} above the first [table] of the file.")
             part = self._part(key, text, domain)
             if part in conditions:
@@ -233,7 +364,7 @@ class _Reader:
             return ...
         if text in (*domain.boundary_names, *domain.region_names):
             return text
-        members = [self._member(key, each, domain) for each in _between_commas(text)]
+        members = [self._member(key, each, domain) for each in between_commas(text)]
         if len(members) == 1:
             return members[0]
         if not all(isinstance(each, str | NearestFace) for each in members):
@@ -311,7 +442,15 @@ class _Reader:
         return Reference(label, value, accuracy, integral=expression, over=over)
 
 
-def _between_commas(text: str) -> list[str]:
+def _name(key: str, name: str) -> str:
+    if name in VARIABLES or name == "rest" or keyword.iskeyword(name):
+        raise InputError(f"{key}: The name {name} is taken. Choose another, like {name}0.")
+    if not name.isidentifier():
+        raise InputError(f"{key}: A name has only letters, digits and underscores.")
+    return unicodedata.normalize("NFKC", name)  # As Python's parser does.
+
+
+def between_commas(text: str) -> list[str]:
     """Split at the commas outside brackets and quotes."""
     cuts, depth = [-1], 0
     for token in re.finditer(r"""'[^']*'|"[^"]*"|[(\[{}\]),]""", text):

@@ -14,6 +14,7 @@ from pdesolve.equations import conditions, language
 from pdesolve.equations.expression import Embedded, Expression
 from pdesolve.equations.program import Program, number
 from pdesolve.equations.symbols import BY_NAME
+from pdesolve.equations.tables import table
 from pdesolve.errors import InputError
 
 VARIABLES: dict[str, Any] = {**BY_NAME, "u": language.u}
@@ -36,7 +37,9 @@ _ALIASES = {
     "conj": "conjugate",
     **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2")},
 }
-_GEOMETRY = "Rectangle Disk Ellipse Polygon Curve Box Ball Cylinder extrude revolve face"
+_GEOMETRY = (
+    "Rectangle Disk Ellipse Polygon Curve Box Ball Cylinder extrude revolve face section outline"
+)
 
 
 def is_mathematical(value: Any) -> bool:
@@ -105,5 +108,6 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(conditions, name) for name in ("periodic", "floating", "outgoing")},
     **{name: functools.partial(_shape, name) for name in _GEOMETRY.split()},
     "piecewise": _piecewise,
+    "table": table,
     "Piecewise": sp.Piecewise,
 }
