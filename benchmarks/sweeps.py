@@ -2,8 +2,8 @@
 
     python benchmarks/sweeps.py [--count N] [NAME]...
 
-Times are CPU times, with the building of the problems and the fluxes. The exit status is 1 if two
-fluxes differ by more than 20 times the tolerance.
+Times are CPU times, with the building of the problems and the fluxes. The ceiling is the gain if
+solves cost nothing. The exit status is 1 if two fluxes differ by more than 20 times the tolerance.
 """
 
 import argparse
@@ -68,7 +68,7 @@ CASES = {
 
 
 def flux(solution):
-    return solution.integrate(dn(u), over="right")
+    return solution.flux("right")
 
 
 def timed(work):
@@ -82,9 +82,18 @@ def compare(name, count):
     values = np.linspace(first, last, count)
     flux(ps.solve(build((first + last) / 2), tol))  # Loads what both need.
     swept, quick = timed(lambda: ps.sweep(build, values, tol, measure=flux))
-    looped, slow = timed(lambda: [flux(ps.solve(build(value), tol)) for value in values])
+    solving = []
+
+    def plain(value):
+        problem, start = build(value), time.process_time()
+        solution = ps.solve(problem, tol)
+        solving.append(time.process_time() - start)
+        return flux(solution)
+
+    looped, slow = timed(lambda: list(map(plain, values)))
     gap = abs(swept - looped).max() / abs(looped).max()
-    print_row(name, kind, f"{slow:.1f}", f"{quick:.1f}", f"{slow / quick:.1f}", f"{gap:.0e}")
+    figures = slow, quick, slow / quick, slow / (slow - sum(solving))
+    print_row(name, kind, *(f"{each:.1f}" for each in figures), f"{gap:.0e}")
     return gap <= 20 * tol
 
 
@@ -94,6 +103,6 @@ if __name__ == "__main__":
     parser.add_argument("--count", type=int, default=100)
     given = parser.parse_args()
     print_machine()
-    print_header("Case", "What varies", "Loop, s", "Sweep, s", "Gain", "Difference")
+    print_header("Case", "What varies", "Loop, s", "Sweep, s", "Gain", "Ceiling", "Difference")
     agreed = [compare(name, given.count) for name in given.names or CASES]
     sys.exit(not all(agreed))

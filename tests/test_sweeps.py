@@ -68,6 +68,65 @@ def test_a_narrow_source_that_moves_is_not_missed(contrast):
     assert ps.sweep(build, [0.2, 0.71], 1e-3, measure=outflow) == approx([2, 2], rel=1e-2)
 
 
+def is_blend(solution):
+    return not solution.report.history
+
+
+def test_most_conductivities_are_blends_within_their_estimates(tmp_path):
+    def build(k):
+        conductivity = ps.piecewise({ps.Disk((0, 0), 0.5): k, ...: 1})
+        return ps.Problem(div(conductivity * grad(u)) == 0, ps.Disk((0, 0), 1), u == x)
+
+    contrasts = np.geomspace(1e-3, 1e3, 40)
+    found = ps.sweep(build, contrasts, 1e-8)
+    assert sum(map(is_blend, found)) > 30
+    (across, up), weights, _ = ps.Disk((0, 0), 1).rule(20)
+    for k, solution in zip(contrasts, found):
+        dipole = (1 - k) / (1 + k) / 4
+        exact = across * (1 + dipole / np.maximum(across**2 + up**2, 0.25)) / (1 + dipole)
+        error = (weights @ (solution(across, up) - exact) ** 2 / (weights @ exact**2)) ** 0.5
+        assert error <= solution.error_estimate + 1e-14 and solution.error_estimate <= 1e-8
+    blend = next(filter(is_blend, found))
+    blend.save(tmp_path / "u.npz")
+    for copy in (ps.load(tmp_path / "u.npz"), pickle.loads(pickle.dumps(blend))):
+        assert copy(across, up) == approx(blend(across, up), abs=1e-12)
+
+
+def test_blends_of_the_energy_form_that_are_not_affine():
+    def build(rate):
+        return ps.Problem(div(sp.exp(rate * x) * grad(u)) == 0, SQUARE, WALL)
+
+    rates = np.linspace(4, 7, 36)
+    found = ps.sweep(build, rates, 1e-5)
+    assert sum(each.report.form == "energy" for each in filter(is_blend, found)) > 20
+    wanted = np.expm1(-0.1 * rates) / np.expm1(-rates)
+    assert [each(0.1, 0.5) for each in found] == approx(wanted, rel=2e-5)
+
+
+def test_the_residual_finds_values_that_leave_the_family():
+    def build(index):
+        source, k = (sp.log(x - 2) if index == 9 else 0), 1 + index / 30
+        bc = {"left": u == 1e-4 * (index == 20), "right": k * dn(u) == 1 - u, ...: dn(u) == 0}
+        return ps.Problem(div(k * grad(u)) == source, SQUARE, bc)
+
+    order = []
+    with pytest.raises(SweepError, match="1 of 30") as caught:
+        ps.sweep(build, range(30), measure=lambda s: order.append(s) or s(1, 0.5))
+    assert sum(map(is_blend, order)) > 15
+    assert [each(1, 0.5) for each in order] == [r for r in caught.value.results if r is not None]
+    wanted = [(1 + (1 + i / 30) * 1e-4 * (i == 20)) / (2 + i / 30) for i in range(30)]
+    assert caught.value.results == [*map(approx, wanted[:9]), None, *map(approx, wanted[10:])]
+
+
+def test_a_resonance_among_the_values_is_found():
+    def build(share):
+        return ps.Problem(laplacian(u) + 2 * np.pi**2 * share * u == 1, SQUARE, u == 0)
+
+    with pytest.raises(SweepError, match="1 of 25") as caught:
+        ps.sweep(build, np.linspace(0.3, 1.5, 25), 1e-4)
+    assert list(caught.value.errors) == [14]
+
+
 def test_holes_may_come_and_go():
     def build(count):
         domain = SQUARE

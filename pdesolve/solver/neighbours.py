@@ -4,12 +4,9 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from contextlib import suppress
-from typing import NamedTuple
 
 import numpy as np
 
-from pdesolve.arrays import Array
 from pdesolve.discretisation.layout import Layout, landmarks, moved
 from pdesolve.discretisation.norms import DEFAULT_TOL
 from pdesolve.discretisation.setting import Setting
@@ -30,24 +27,17 @@ _MOST_SURPLUS = 100
 """So it does once the problems have grown so easy that the estimate has fallen by this factor."""
 
 
-class _Start(NamedTuple):
-    layout: Layout
-    landmarks: Array
-
-
 class Neighbours:
-    """Each answer meets the tolerance by its own estimate. Only a layout passes between them."""
+    """Each answer meets the tolerance by its own estimate. Only its layout serves the next."""
 
     def __init__(self) -> None:
-        self._start: _Start | None = None
+        self._last: Solution | None = None
         self._fresh_unknowns, self._fresh_estimate = 0, 0.0
 
     def solve(self, problems: Sequence[Problem], options: Options) -> list[Solution]:
         """As `solve_group`, to which it falls back whenever the last layout leads nowhere."""
-        start, self._start, found = self._start, None, None
-        if start is not None:
-            with suppress(PDESolveError, np.linalg.LinAlgError), one_thread():
-                found = _resumed(start, problems, options)
+        last, self._last = self._last, None
+        found = resumed(last, problems, options) if last else None
         is_fresh, found = found is None, found or solve_group(problems, options)
         first, estimate = found[0], max(each.error_estimate for each in found)
         if is_fresh:
@@ -57,15 +47,27 @@ class Neighbours:
             or estimate < self._fresh_estimate / _MOST_SURPLUS
         )
         # Where one round does from scratch, there is nothing to save.
-        if first.layout and not is_oversized and not (is_fresh and len(first.report.history) < 2):
-            self._start = _Start(first.layout, landmarks([root.cell for root in first.roots]))
+        if not is_oversized and not (is_fresh and len(first.report.history) < 2):
+            self._last = first
         return found
 
 
-def _resumed(start: _Start, problems: Sequence[Problem], options: Options) -> list[Solution] | None:
+def resumed(last: Solution, problems: Sequence[Problem], options: Options) -> list[Solution] | None:
+    """Solved adaptively from the layout of `last`, or None if that fails for any reason."""
+    try:
+        with one_thread():
+            return _resumed(last, problems, options)
+    except (PDESolveError, np.linalg.LinAlgError):
+        return None
+
+
+def _resumed(
+    last: Solution, problems: Sequence[Problem], options: Options
+) -> list[Solution] | None:
     began, setting = time.perf_counter(), _setting(problems, options)
     tol = options.tol or DEFAULT_TOL[setting.dim]
-    layout = moved(start.layout, start.landmarks, landmarks(setting.partition.cells))
+    before = landmarks([root.cell for root in last.roots])
+    layout = last.layout and moved(last.layout, before, landmarks(setting.partition.cells))
     method = layout and _method(setting, layout, min(tol, COARSEST), options)
     if not method:
         return None
@@ -79,7 +81,7 @@ def _resumed(start: _Start, problems: Sequence[Problem], options: Options) -> li
 def _method(setting: Setting, layout: Layout, tol: float, options: Options) -> Method | None:
     """None if a fresh solve would not take the form or the axes of this layout."""
     budget, forms = memory_budget(options.max_memory), forms_for(setting, tol, options.form)
-    if layout.form not in forms or layout.angle != setting.partition.frame.angle:
+    if layout.form != forms[0] or layout.angle != setting.partition.frame.angle:
         return None
     if layout.form == "least_squares":
         return LeastSquares(setting, tol, budget, None, layout)

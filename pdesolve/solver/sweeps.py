@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import reprlib
 import sys
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
@@ -15,14 +16,17 @@ import numpy as np
 
 from pdesolve.equations.expression import Equation
 from pdesolve.equations.problem import Problem, check_problem
-from pdesolve.equations.statement import same_operator
+from pdesolve.equations.statement import _same_domain, same_operator
 from pdesolve.errors import InputError, SweepError
 from pdesolve.results.solution import Solution
 from pdesolve.solver.api import solve
+from pdesolve.solver.blends import FEWEST, blended
 from pdesolve.solver.neighbours import Neighbours
 from pdesolve.solver.progress import Display
 from pdesolve.solver.runs import Options
 
+_MOST_HELD = 256
+"""Problems on one geometry that are built before any is solved."""
 _MOST_SHARING = 16
 """Problems on one factorisation. Their patches must suit them all."""
 _TASKS = 12
@@ -58,8 +62,8 @@ def sweep(
 ) -> list[Any]:
     """`[measure(solve(build(v), tol)) for v in values]`, with less work.
 
-    Each solve starts from the patches of the value before it, and problems that differ only in
-    their data share a factorisation. Each answer is held to `tol` by its own estimate.
+    Each answer is held to `tol` by its own estimate. On one geometry most are blends of a few
+    full solves, or share a factorisation. Others start from the patches of the value before.
 
     measure: what to keep of each solution; by default the solution.
     executor: builds, solves and measures runs of neighbouring values.
@@ -107,54 +111,86 @@ class Job:
 
     def run(self, given: Numbered) -> Generator[_Result]:
         neighbours = Neighbours()
-        group: dict[int, Step] = {}
+        group: list[tuple[int, Step]] = []
         for place, value in given:
             try:
                 step = self.step(value)
-                is_apart = bool(group) and not _may_share(group[min(group)], step)
             except Exception as error:
                 yield _Result(place, error=error)
                 continue
-            if is_apart:
-                yield from self._solved(group, neighbours)
-                group = {}
-            group[place] = step
             # What a callable reads may change when the next value is built.
-            if len(group) == _MOST_SHARING or step.keywords or _has_callables(step.problem):
-                yield from self._solved(group, neighbours)
-                group = {}
-        if group:
-            yield from self._solved(group, neighbours)
+            is_lone = bool(step.keywords) or _has_callables(step.problem)
+            if group and (is_lone or len(group) == _MOST_HELD or not _is_alike(group[0][1], step)):
+                yield from _measured(group, neighbours)
+                group = []
+            group.append((place, step))
+            if is_lone:
+                yield from _measured(group, neighbours)
+                group = []
+        yield from _measured(group, neighbours)
 
     def finished(self, given: Numbered) -> list[_Result]:
         return list(self.run(given))
 
-    def _solved(self, group: dict[int, Step], neighbours: Neighbours) -> Iterator[_Result]:
-        first, problems = group[min(group)], [step.problem for step in group.values()]
+
+def _measured(group: Sequence[tuple[int, Step]], neighbours: Neighbours) -> Iterator[_Result]:
+    for (place, step), found in zip(group, _solved([step for _, step in group], neighbours)):
         try:
-            solutions = (
-                [solve(first.problem, first.tol, progress=False, **first.keywords)]
-                if first.keywords
-                else neighbours.solve(problems, Options(first.tol, progress=False))
-            )
+            if isinstance(found, Exception):
+                raise found
+            yield _Result(place, found if step.measure is None else step.measure(found))
         except Exception as error:
-            if len(group) == 1:
-                yield _Result(min(group), error=error)
-                return
-            for place, step in group.items():
-                yield from self._solved({place: step}, neighbours)
-            return
-        for (place, step), solution in zip(group.items(), solutions):
-            try:
-                yield _Result(place, solution if step.measure is None else step.measure(solution))
-            except Exception as error:
-                yield _Result(place, error=error)
+            yield _Result(place, error=error)
 
 
-def _may_share(first: Step, second: Step) -> bool:
-    """Not if a source moves: the patches of each problem would have to follow all of them."""
-    is_alike = first.tol == second.tol and first.problem.regions == second.problem.regions
-    return is_alike and not second.keywords and same_operator(first.problem, second.problem)
+def _solved(steps: Sequence[Step], neighbours: Neighbours) -> Iterator[Solution | Exception]:
+    """In order, for steps that are alike. What is not blended shares a factorisation if it can."""
+    problems, start, makers = [step.problem for step in steps], 0, {}
+    if len(steps) >= FEWEST and not same_operator(problems[0], problems[-1]):
+        makers = blended(problems, Options(steps[0].tol, progress=False))
+    while start < len(steps):
+        stop = start + 1
+        if start in makers:
+            yield makers.pop(start)()
+        else:
+            last = min(len(steps), start + _MOST_SHARING)
+            while (
+                stop < last and stop not in makers and _may_share(problems[start], problems[stop])
+            ):
+                stop += 1
+            yield from _together(steps[start:stop], neighbours)
+        start = stop
+
+
+def _together(steps: Sequence[Step], neighbours: Neighbours) -> Sequence[Solution | Exception]:
+    first = steps[0]
+    try:
+        if first.keywords:
+            return [solve(first.problem, first.tol, progress=False, **first.keywords)]
+        return neighbours.solve([s.problem for s in steps], Options(first.tol, progress=False))
+    except Exception as error:
+        if len(steps) == 1:
+            return [error]
+    return [found for step in steps for found in _together([step], neighbours)]
+
+
+def _is_alike(first: Step, second: Step) -> bool:
+    """Whether they have one tolerance, and one geometry with the same materials and parts."""
+    ours, theirs = ([each.problem.domain, *each.problem.regions] for each in (first, second))
+    keys = ([key for key, _ in each.problem.parts] for each in (first, second))
+    return (
+        (first.tol, len(ours)) == (second.tol, len(theirs))
+        and operator.eq(*keys)
+        and all(
+            a == b if str in (type(a), type(b)) else _same_domain(a, b)
+            for a, b in zip(ours, theirs)
+        )
+    )
+
+
+def _may_share(first: Problem, second: Problem) -> bool:
+    """Not if their shapes were built anew: the domain would be cut along every copy."""
+    return first.regions == second.regions and same_operator(first, second)
 
 
 def _has_callables(problem: Problem) -> bool:
