@@ -27,7 +27,7 @@ from pdesolve.results.formats import (
 )
 from pdesolve.results.meshes import Mesh, surface_triangles, tetrahedra, triangles
 from pdesolve.results.nodes import Nodes
-from pdesolve.results.quantities import Quantity
+from pdesolve.results.quantities import Materials, Quantity
 from pdesolve.results.solution import Solution
 from pdesolve.results.spacing import Spacing
 from pdesolve.results.values import sources_of, surface_values, values_at
@@ -40,16 +40,15 @@ def export(
 ) -> None:
     kind, frame = format_of(target := as_path(path)), solution.frame
     quantities = _quantities(solution, fields, kind)
-    materials = list(dict.fromkeys([*solution.domain.region_names, *solution.regions]))
+    own = list(dict.fromkeys([*solution.domain.region_names, *solution.regions]))
     others = (region for each in quantities.values() for region in each.regions)
-    regions = list(dict.fromkeys([*materials, *others]))
     with atomic_path(target) as scratch:
-        partition = solution.domain.partition(regions, angle=frame.angle)
-        mesh = _mesh(solution, partition, size, surface=kind == "ply")
-        numbers = _numbers([held[: len(materials)] for held in partition.memberships])
+        materials = Materials(solution, [*own, *others])
+        mesh = _mesh(solution, materials.partition, size, surface=kind == "ply")
+        numbers = _numbers([held[: len(own)] for held in materials.partition.memberships])
         arrays = [("u", surface_values(partial(values_at, solution), mesh.points))]
         if fields is not None:
-            nodes = Nodes(solution, partition, regions, mesh)
+            nodes = Nodes(solution, materials, mesh)
             arrays, mesh = [("u", arrays[0][1][nodes.originals])], nodes.mesh
             for name, quantity in quantities.items():
                 with _about(name):
@@ -93,10 +92,13 @@ def _about(name: str) -> Iterator[None]:
 
 def _numbers(memberships: Sequence[tuple[bool, ...]]) -> Array:
     """Zero outside all regions, k in the k-th alone, and further numbers where they overlap."""
-    count = len(memberships[0])
+    held = np.array(memberships, bool)
+    count, first = held.shape[1], np.unique(held, axis=1, return_index=True)[1]
+    held[:, np.setdiff1d(np.arange(count), first)] = False  # A shape that was given again.
+    memberships = list(map(tuple, held.tolist()))
     plain = [tuple(k == index for k in range(count)) for index in range(-1, count)]
     known = list(dict.fromkeys([*plain, *memberships]))
-    return np.array([known.index(held) for held in memberships], np.int32)
+    return np.array([known.index(each) for each in memberships], np.int32)
 
 
 def _mesh(solution: Solution, partition: Partition, size: float | None, surface: bool) -> Mesh:

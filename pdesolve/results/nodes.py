@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import partial
-from itertools import compress
-from typing import Any
 
 import numpy as np
 
 from pdesolve.arrays import Array
-from pdesolve.discretisation.layout import Branch, locate
 from pdesolve.equations.formulas import show_point
 from pdesolve.errors import InputError
-from pdesolve.geometry.interface import Partition
 from pdesolve.results.meshes import Mesh
-from pdesolve.results.quantities import Quantity, joined
+from pdesolve.results.quantities import Materials, Quantity, joined, near
 from pdesolve.results.solution import Solution
 
 
@@ -25,22 +20,13 @@ class Nodes:
     mesh: on those nodes. originals, regions: for each, the node that it copies, and its region.
     """
 
-    def __init__(
-        self, solution: Solution, partition: Partition, regions: Sequence[Any], mesh: Mesh
-    ) -> None:
-        self._solution, count = solution, mesh.points.shape[1]
+    def __init__(self, solution: Solution, materials: Materials, mesh: Mesh) -> None:
+        self._solution, self._materials, count = solution, materials, mesh.points.shape[1]
         keys = mesh.regions[:, None] * count + mesh.cells
         keys, uses, cells = np.unique(keys, return_index=True, return_inverse=True)
         self.regions, self.originals = np.divmod(keys, count)
         self.mesh = mesh._replace(points=mesh.points[:, self.originals], cells=cells)
         self._centers = mesh.points[:, mesh.cells[uses // cells.shape[1]]].mean(axis=2)
-        self._insides = [set(compress(regions, held)) for held in partition.memberships]
-        self._roots: list[list[Branch]] = [[] for _ in partition.memberships]
-        for cell in partition.cells:
-            holders = locate(solution.roots, cell.rule(2).points, 0.0)
-            for branch, _ in sorted(holders, key=lambda holder: len(holder[1]))[-1:]:
-                if (root := solution.roots[branch.root]) not in self._roots[cell.region]:
-                    self._roots[cell.region].append(root)
 
     def values(self, quantity: Quantity) -> Array:
         """(..., n), complex only if some are."""
@@ -77,14 +63,12 @@ class Nodes:
 
     def _sampled(self, quantity: Quantity, region: int, points: Array) -> Array:
         """Nodes miss curved faces by a little, and a tetrahedron may reach into the next region."""
-        inside, roots = self._insides[region], self._roots[region]
-        values = quantity.within(inside, roots, points, 1e-12)
-        for slack in (1e-9, 1e-6, 1e-3, None):
+        inside, roots = self._materials.insides[region], self._materials.roots[region]
+        within = partial(quantity.within, inside, roots)
+        values = within(points, near(1e-12))
+        for sample, slack in ((within, 1e-9), (within, 1e-6), (within, 1e-3), (quantity, 1e-3)):
             if (missed := np.isnan(_sizes(values))).any():
-                again = points[:, missed]
-                found = (
-                    quantity.within(inside, roots, again, slack) if slack else quantity(again, 1e-3)
-                )
+                found = sample(points[:, missed], near(slack))
                 values = values.astype(np.result_type(values, found))
                 values[..., missed] = found
         return values

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import cached_property, partial
 from itertools import compress
 from typing import Any
 
@@ -16,6 +17,33 @@ from pdesolve.equations.integrands import Integrand
 from pdesolve.equations.lowering import Lowering
 from pdesolve.errors import InputError
 from pdesolve.results.solution import Solution, jet
+
+Finder = Callable[[Sequence[Branch], Array], Iterator[tuple[Branch, Array]]]
+"""Gives the leaves below some roots that hold points, as `locate` does."""
+
+
+def near(slack: float) -> Finder:
+    return partial(locate, slack=slack)
+
+
+class Materials:
+    """The domain cut along `regions`, which include those of the solution.
+
+    insides, roots: for each region of the `partition`, the `regions` and the roots that hold it.
+    """
+
+    def __init__(self, solution: Solution, regions: Iterable[Any]) -> None:
+        self.regions = list(dict.fromkeys(regions))
+        self.partition = solution.domain.partition(self.regions, angle=solution.frame.angle)
+        self.insides = [set(compress(self.regions, held)) for held in self.partition.memberships]
+        self.roots: list[list[Branch]] = [[] for _ in self.insides]
+        for cell in self.partition.cells:
+            root = solution.roots[0]
+            if len(solution.roots) > 1:
+                points = cell.rule(3).points
+                root = max(solution.roots, key=lambda each: each.cell.contains(points, 0.0).sum())
+            if root not in self.roots[cell.region]:
+                self.roots[cell.region].append(root)
 
 
 class Quantity:
@@ -32,12 +60,22 @@ class Quantity:
         self._whole = outlined(as_expression(given, rank), solution.domain, cut)
         self.regions = self._whole.regions
 
+    @cached_property
+    def _materials(self) -> Materials:
+        return Materials(self._solution, [*self._solution.regions, *self.regions])
+
+    @property
+    def has_slopes(self) -> bool:
+        """Whether it holds derivatives of u, which corners can make unbounded."""
+        kinds = ("grad", "diff", "div", "laplacian")
+        return any(node.kind in kinds and node.has_unknown for node in self._whole.walk())
+
     def within(
-        self, inside: Collection[Any], roots: Sequence[Branch], points: Array, slack: float
+        self, inside: Collection[Any], roots: Sequence[Branch], points: Array, find: Finder
     ) -> Array:
         """Values (..., m) by its formula in the regions `inside`, from the patches below `roots`.
 
-        They are NaN more than about `slack` from those patches, and need not be finite elsewhere.
+        They are NaN where no patch is found, and inf where it is undefined.
         """
         solution, frame = self._solution, self._solution.frame
         shape = np.shape(Lowering(solution.domain.dim, inside)(self._whole))
@@ -56,7 +94,7 @@ class Quantity:
             for n in range(order + 1)
         ]
         with np.errstate(all="ignore"):
-            for branch, indices in locate(roots, points, slack):
+            for branch, indices in find(roots, points):
                 found[indices] = True
                 own = jet(solution.pieces[branch], points[:, indices], order)
                 for whole, part in zip(derivatives, own):
@@ -68,24 +106,21 @@ class Quantity:
             places = frame.to_physical(points[:, found])
             rows = np.array([function.rows(places, None, *scaled)[0] for function in functions])
         values = np.full((len(rows), len(found)), np.nan, rows.dtype)
-        values[:, found] = rows
+        values[:, found] = np.where(np.isfinite(rows), rows, np.inf)
         return values.reshape(*shape, len(found))
 
-    def __call__(self, points: Array, slack: float = 1e-12) -> Array:
+    def __call__(self, points: Array, find: Finder) -> Array:
         """Values (..., m) in any material; on an interface, those of one side."""
-        solution = self._solution
         if not self.regions:
-            return self.within((), solution.roots, points, slack)
-        partition = solution.domain.partition(self.regions, angle=solution.frame.angle)
-        cells = [Branch(cell, root) for root, cell in enumerate(partition.cells)]
-        owners = np.zeros(points.shape[1], int)
-        for branch, indices in locate(cells, points, slack):
+            return self.within((), self._solution.roots, points, find)
+        materials, owners = self._materials, np.zeros(points.shape[1], int)
+        for branch, indices in find(
+            [Branch(cell, 0) for cell in materials.partition.cells], points
+        ):
             owners[indices] = branch.cell.region
         parts = [
-            self.within(
-                set(compress(self.regions, held)), solution.roots, points[:, owners == k], slack
-            )
-            for k, held in enumerate(partition.memberships)
+            self.within(inside, roots, points[:, owners == region], find)
+            for region, (inside, roots) in enumerate(zip(materials.insides, materials.roots))
         ]
         return joined(parts, self._whole)[..., np.argsort(np.argsort(owners, kind="stable"))]
 
