@@ -14,7 +14,7 @@ from __future__ import annotations
 import pickle
 import time
 from collections import deque
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -25,6 +25,8 @@ import numpy as np
 from pdesolve.arrays import Array
 from pdesolve.discretisation.norms import DEFAULT_TOL, FLUX_SLACK
 from pdesolve.discretisation.setting import Setting
+from pdesolve.equations.expression import STEPS
+from pdesolve.equations.formulas import Formulas
 from pdesolve.equations.interface import Local, Statement
 from pdesolve.equations.problem import Problem
 from pdesolve.errors import PDESolveError
@@ -71,7 +73,7 @@ class _Fit(NamedTuple):
 def blended(problems: Sequence[Problem], options: Options) -> dict[int, Callable[[], Solution]]:
     """By index, makers of the solutions of as many `problems` as pays. They share one geometry."""
     family = _Family(problems, options)
-    with suppress(PDESolveError, np.linalg.LinAlgError), one_thread():
+    with suppress(Exception), one_thread():  # A problem's own solve will raise it again.
         family.solve()
     return family.found
 
@@ -192,7 +194,7 @@ def _is_suited(setting: Setting, first: Statement) -> bool:
     return (
         is_plain
         and statement.partition.frame.angle == first.partition.frame.angle
-        and _rough_conditions(statement) == _rough_conditions(first)
+        and _rough_formulas(statement) == _rough_formulas(first)
         and not (setting.free_bodies or setting.surface_waves or setting.narrow_regions)
         and not any(_feeds(statement, cell) for cell in cells)
     )
@@ -205,11 +207,17 @@ def _feeds(statement: Statement, cell: Any) -> bool:
     return zeroth is not None and second is not None and bool((zeroth * second[0, 0] > 0).any())
 
 
-def _rough_conditions(statement: Statement) -> list[Hashable]:
-    """The formulas that vary along the boundary."""
-    forms: list[Any] = [f for c in statement.conditions if isinstance(c, Local) for f in c.forms]
-    parts = (each for form in forms for each in (form.terms.coefficients, form.terms.data))
-    return [None if each.constant else each.identity for each in parts]
+def _rough_formulas(statement: Statement) -> list[Hashable]:
+    """Those that could change between the samples: with steps, or varying along the boundary."""
+
+    def formulas(forms: Iterable[Any]) -> list[Formulas]:
+        return [each for form in forms for each in (form.terms.coefficients, form.terms.data)]
+
+    outer = formulas(f for c in statement.conditions if isinstance(c, Local) for f in c.forms)
+    return [None if each.constant else each.identity for each in outer] + [
+        each.identity if any(term.has(*STEPS) for term in each.expressions) else None
+        for each in formulas(statement.equations)
+    ]
 
 
 def _have_one_space(first: Any, second: Any) -> bool:

@@ -5,13 +5,10 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 
-import numpy as np
-
 from pdesolve.discretisation.layout import Layout, landmarks, moved
 from pdesolve.discretisation.norms import DEFAULT_TOL
 from pdesolve.discretisation.setting import Setting
 from pdesolve.equations.problem import Problem
-from pdesolve.errors import PDESolveError
 from pdesolve.memory import memory_budget
 from pdesolve.results.solution import Solution
 from pdesolve.solver.choice import forms_for
@@ -57,7 +54,7 @@ def resumed(last: Solution, problems: Sequence[Problem], options: Options) -> li
     try:
         with one_thread():
             return _resumed(last, problems, options)
-    except (PDESolveError, np.linalg.LinAlgError):
+    except Exception:  # If the layout was not the cause, the fresh solve raises it again.
         return None
 
 

@@ -17,7 +17,7 @@ from pdesolve.geometry.interface import Rule
 from pdesolve.results.solution import Solution, jet
 
 _INSIDE, _INTERFACE = -2, -1
-_COUNTS = {2: (16, 16), 3: (8, 5)}
+_COUNTS = {2: (16, 16), 3: (12, 5)}
 """Points along each axis of a cell, and of a face."""
 
 
