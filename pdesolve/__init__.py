@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any
 
 _MODULES = {
-    "errors": "PDESolveError InputError IllPosedError ToleranceError",
+    "errors": "PDESolveError InputError IllPosedError ToleranceError SweepError",
     "features.ridge": "RidgeFeatures Network",
     "paper.fitting": "fit",
     "paper.synthesis": "synthesize",

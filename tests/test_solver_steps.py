@@ -169,3 +169,14 @@ def test_a_small_shape_that_touches_a_side():
     bc = {"bottom": u == 0, "top": dn(u) == heater, ...: dn(u) == 0}
     solution = ps.solve(ps.Problem(laplacian(u) == 0, SQUARE, bc), 1e-4)
     assert solution.integrate(dn(u), over="bottom") == pytest.approx(-2, rel=1e-3)
+
+
+@pytest.mark.parametrize("place", [0.123, 0.3, 0.74])
+def test_a_step_in_a_given_flux_that_takes_half_its_height_at_the_jump(place):
+    def series(x, y):
+        k = np.pi * np.arange(1, 6000)[:, None]
+        rise = (np.exp(k * (y - 1)) - np.exp(-k * (y + 1))) / (1 + np.exp(-2 * k))
+        return (2 * (np.cos(k * place) - np.cos(k)) / k**2 * np.sin(k * x) * rise).sum(axis=0)
+
+    bc = {"top": dn(u) == sp.Heaviside(x - place), ...: u == 0}
+    checked(ps.Problem(laplacian(u) == 0, SQUARE, bc), series, 1e-5)

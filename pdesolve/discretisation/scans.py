@@ -161,7 +161,8 @@ def _jumps(scan: Scan, floor: float) -> Iterator[float]:
             grid = np.linspace(grid[0], grid[1], 33)
             steps = np.diff(scan.at(grid)[row])
             sizes = abs(steps - np.median(steps.real) - 1j * np.median(steps.imag))
-            if sizes.max() <= max(size / 2, floor):  # steep or kinked, but continuous
+            # What fades is continuous. But a step may take half its height at one point.
+            if sizes.max() <= max(0.45 * size, floor):
                 break
             grid, size = grid[sizes.argmax() :], sizes.max()
         else:

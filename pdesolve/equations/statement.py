@@ -73,7 +73,7 @@ def compile_problems(
 
 def same_operator(first: Problem, second: Problem) -> bool:
     """Whether two problems differ only in data, point sources and the fluxes of floating parts."""
-    if len(first.parts) != len(second.parts) or not _same_domain(first.domain, second.domain):
+    if len(first.parts) != len(second.parts) or not same_domain(first.domain, second.domain):
         return False
 
     def agree(insides: Iterable[Collection[Any]]) -> bool:
@@ -91,7 +91,7 @@ def same_operator(first: Problem, second: Problem) -> bool:
     return False
 
 
-def _same_domain(first: Domain, second: Domain) -> bool:
+def same_domain(first: Domain, second: Domain) -> bool:
     """Also for a domain that was built again in the same way."""
     with suppress(InputError):
         return first is second or pickle.dumps(first.record()) == pickle.dumps(second.record())

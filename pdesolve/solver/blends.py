@@ -34,7 +34,7 @@ from pdesolve.results.piece import PatchPiece, Piece
 from pdesolve.results.solution import Solution
 from pdesolve.solver.loop import COARSEST
 from pdesolve.solver.neighbours import resumed
-from pdesolve.solver.runs import Options, _setting, held_to, solve_group
+from pdesolve.solver.runs import Options, held_to, setting_of, solve_group
 from pdesolve.solver.samples import Sampled, Samples
 from pdesolve.spaces.field import Field
 from pdesolve.threads import one_thread
@@ -133,7 +133,7 @@ class _Family:
             self._members.append(member)
 
     def _setting(self, place: int) -> Setting:
-        return _setting([self._problems[place]], self._options)
+        return setting_of([self._problems[place]], self._options)
 
     def _member(self, place: int, solution: Solution, sampled: Sampled) -> _Member:
         jets = self._samples.of_solution(solution)

@@ -15,7 +15,7 @@ from pdesolve.solver.choice import forms_for
 from pdesolve.solver.energy.method import Energy
 from pdesolve.solver.least_squares.adapt import LeastSquares
 from pdesolve.solver.loop import COARSEST, Method, adapt
-from pdesolve.solver.runs import Options, _from_trial, _setting, held_to, solve_group
+from pdesolve.solver.runs import Options, from_trial, held_to, setting_of, solve_group
 from pdesolve.threads import one_thread
 
 _MOST_GROWTH = 1.5
@@ -61,7 +61,7 @@ def resumed(last: Solution, problems: Sequence[Problem], options: Options) -> li
 def _resumed(
     last: Solution, problems: Sequence[Problem], options: Options
 ) -> list[Solution] | None:
-    began, setting = time.perf_counter(), _setting(problems, options)
+    began, setting = time.perf_counter(), setting_of(problems, options)
     tol = options.tol or DEFAULT_TOL[setting.dim]
     before = landmarks([root.cell for root in last.roots])
     layout = last.layout and moved(last.layout, before, landmarks(setting.partition.cells))
@@ -71,7 +71,7 @@ def _resumed(
     outcome = adapt(method, lambda latest: None)
     if outcome.obstacle or not outcome.best:
         return None
-    found = _from_trial(problems, setting, method.roots, outcome.best, began, outcome.history)
+    found = from_trial(problems, setting, method.roots, outcome.best, began, outcome.history)
     return [held_to(solution, tol, "") for solution in found]
 
 

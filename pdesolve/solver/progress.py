@@ -16,14 +16,13 @@ PATIENCE = 1.0
 
 
 class Display:
-    """Shows the latest round on standard error.
+    """Shows the latest round, or any other text, on standard error.
 
     wanted: always, never, or (None) on a terminal once the solve has run for a while.
     """
 
-    def __init__(self, wanted: bool | None, tol: float) -> None:
-        self._wanted, self._goal = wanted, f"Solving to {tol:.0e}"
-        self._text = f"{self._goal}: first round"
+    def __init__(self, wanted: bool | None, title: str) -> None:
+        self._wanted, self._title, self._text = wanted, title, title
         self._status: Status | None = None
         self._timer: Timer | None = None
 
@@ -50,10 +49,13 @@ class Display:
         self._status.start()
 
     def show(self, latest: Round) -> None:
-        self._text = (
-            f"{self._goal}: estimate {latest.estimate:.1e} on {latest.patches:,} patches with "
+        self.say(
+            f"estimate {latest.estimate:.1e} on {latest.patches:,} patches with "
             f"{latest.unknowns:,} unknowns after {latest.seconds:.1f} s"
         )
+
+    def say(self, news: str) -> None:
+        self._text = f"{self._title}: {news}"
         if self._status is not None:
             self._status.update(self._text)
         elif self._wanted:

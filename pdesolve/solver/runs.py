@@ -79,7 +79,7 @@ class Options:
 def solve_group(problems: Sequence[Problem], options: Options) -> list[Solution]:
     start, budget = time.perf_counter(), memory_budget(options.max_memory)
     with one_thread():
-        setting = _setting(problems, options)
+        setting = setting_of(problems, options)
         tol = options.tol or DEFAULT_TOL[setting.dim]
         if options.layout is None:
             return _solve_to(tol, problems, setting, options, budget, start)
@@ -90,7 +90,7 @@ def solve_group(problems: Sequence[Problem], options: Options) -> list[Solution]
             trial = method.trial()
         except OverBudget as over:
             raise _too_large(over, budget) from None
-    solutions = _from_trial(problems, setting, method.roots, trial, start)
+    solutions = from_trial(problems, setting, method.roots, trial, start)
     return [held_to(solution, options.tol, "this layout") for solution in solutions]
 
 
@@ -102,11 +102,11 @@ def solve_for(goals: Sequence[Goal], problem: Problem, options: Options) -> Solu
             return _solve_to(tol, [problem], setting, options, budget, start)[0]
 
     with one_thread():
-        setting = _setting([problem], options)
+        setting = setting_of([problem], options)
     return pursue(goals, options.tol or DEFAULT_TOL[setting.dim], setting.dim, solve_to)
 
 
-def _setting(problems: Sequence[Problem], options: Options) -> Setting:
+def setting_of(problems: Sequence[Problem], options: Options) -> Setting:
     """In the frame of the given layout, or else in one that follows slanted fibres."""
     layout, is_prescribed = options.layout, options.basis == "prescribed"
     statements = compile_problems(
@@ -127,7 +127,7 @@ def _solve_to(
 ) -> list[Solution]:
     """Adaptively. If the form was our choice and falls short, the other one has its turn."""
     target, outcomes = min(tol, COARSEST), []
-    with Display(options.progress, tol) as display:
+    with Display(options.progress, f"Solving to {tol:.0e}") as display:
         for form in forms_for(setting, target, options.form):
             try:
                 method: Method = (
@@ -141,7 +141,7 @@ def _solve_to(
                     raise
                 continue
             if outcome.best and not outcome.obstacle:
-                found = _from_trial(
+                found = from_trial(
                     problems, setting, method.roots, outcome.best, start, outcome.history
                 )
                 return [held_to(solution, tol, "") for solution in found]
@@ -150,7 +150,7 @@ def _solve_to(
         message = f"The tolerance {tol:g} is out of reach: {outcome.obstacle}."
         raise OutOfReach(message, None, str(outcome.obstacle))
     roots, obstacle = replay(outcome.best.layout, setting.partition.cells), str(outcome.obstacle)
-    solutions = _from_trial(problems, setting, roots, outcome.best, start, outcome.history)
+    solutions = from_trial(problems, setting, roots, outcome.best, start, outcome.history)
     worst = solutions[int(outcome.best.estimates.argmax())]
     if outcome.best.contrast > 1e8:
         obstacle += f", with conductivities that differ by {outcome.best.contrast:.0e}"
@@ -223,7 +223,7 @@ def _solve_on(
     return [held_to(solution, options.tol, "this layout") for solution in solutions]
 
 
-def _from_trial(
+def from_trial(
     problems: Sequence[Problem],
     setting: Setting,
     roots: Sequence[Branch],

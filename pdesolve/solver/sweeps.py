@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 import reprlib
-import sys
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from contextlib import closing
@@ -16,7 +15,7 @@ import numpy as np
 
 from pdesolve.equations.expression import Equation
 from pdesolve.equations.problem import Problem, check_problem
-from pdesolve.equations.statement import _same_domain, same_operator
+from pdesolve.equations.statement import same_domain, same_operator
 from pdesolve.errors import InputError, SweepError
 from pdesolve.results.solution import Solution
 from pdesolve.solver.api import solve
@@ -86,11 +85,11 @@ def sweep(
         raise InputError(f"sweep takes a list of values, such as [1, 2, 3]; got {values!r}.")
     given, done = list(enumerate(values)), {}
     running = job.run(given) if executor is None else _spread(job, given, executor)
-    display = _Count(progress, len(given))
+    display = Display(progress, "Sweeping")
     with display, closing(running):
         for result in running:
             done[result.place] = result
-            display.count(len(done))
+            display.say(f"{len(done):,} of {len(given):,} values done")
     results = [done[place].value for place, _ in given]
     errors = {place: error for place, _ in given if (error := done[place].error) is not None}
     if errors:
@@ -182,8 +181,7 @@ def _is_alike(first: Step, second: Step) -> bool:
         (first.tol, len(ours)) == (second.tol, len(theirs))
         and operator.eq(*keys)
         and all(
-            a == b if str in (type(a), type(b)) else _same_domain(a, b)
-            for a, b in zip(ours, theirs)
+            a == b if str in (type(a), type(b)) else same_domain(a, b) for a, b in zip(ours, theirs)
         )
     )
 
@@ -245,18 +243,3 @@ def _summary(given: Numbered, errors: Mapping[int, BaseException]) -> str:
         f"{len(errors)} of {len(given)} values failed. This error's .results has the others, and "
         "its .errors each failure by index.\n" + "\n".join(lines)
     )
-
-
-class _Count(Display):
-    """Shows how many values are done."""
-
-    def __init__(self, wanted: bool | None, total: int) -> None:
-        super().__init__(wanted, 0.0)
-        self._total, self._text = total, f"Sweeping {total:,} values"
-
-    def count(self, done: int) -> None:
-        self._text = f"Sweeping: {done:,} of {self._total:,} values done"
-        if self._status is not None:
-            self._status.update(self._text)
-        elif self._wanted:
-            print(self._text, file=sys.stderr)
