@@ -27,7 +27,7 @@ _AT_EDGES = np.array([3.3, 1.3])
 """The powers of its width with which a patch's squared local error and its remote error fall."""
 _ASIDE = 0.15
 """The share of a singular patch's error that goes by volume, and not with its edges."""
-_CAP = 1.5
+_CAP = 1.3
 """The length of an end that is cut off a long patch, over its mean width."""
 
 
