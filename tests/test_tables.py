@@ -11,6 +11,7 @@ from scipy.integrate import quad
 import pdesolve as ps
 from pdesolve import diff, div, dn, grad, laplacian, u, x, y, z
 from pdesolve.equations.splines import Spline
+from pdesolve.problemfile.columns import read_columns
 
 POINTS, VALUES = [0, 0.2, 0.35, 0.7, 0.9], [1, 1.1, 4, 4, 6]
 K = ps.table(POINTS, VALUES)
@@ -125,3 +126,19 @@ def test_a_table_needs_one_real_argument():
 def test_bad_data_are_named(points, values, cause):
     with pytest.raises(ps.InputError, match=cause):
         ps.table(points, values)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["T,k\n0,1\n2,4\n", "T;k\n0;1\n2;4\n", "T\tk\r\n0\t1\r\n2\t4", "# a; b\nT,k,\n0,1,\n2,4,\n"],
+)
+def test_columns_as_spreadsheets_save_them(text, tmp_path):
+    (tmp_path / "k.csv").write_text(text)
+    assert read_columns(tmp_path / "k.csv", None) == ([0, 2], [1, 4])
+
+
+@pytest.mark.parametrize("cell", ["#DIV/0!", "#N/A", "#NAME?"])
+def test_a_spreadsheet_s_error_is_no_comment(cell, tmp_path):
+    (tmp_path / "k.csv").write_text(f"0,1\n{cell},2\n2,4\n")
+    with pytest.raises(ps.InputError, match="Line 2"):
+        read_columns(tmp_path / "k.csv", None)
