@@ -17,7 +17,9 @@ WRITERS = {
     "npz": lambda path: solved("plain").save(path),
     "vtu": lambda path: solved("plain").export(path),
     "xdmf": lambda path: solved("plain").export(path),
-    "png": lambda path: commands.solve("smooth2d", 1e-2, [], None, path, True, {}),
+    "png": lambda path: commands.solve(
+        "smooth2d", 1e-2, [], None, path, True, {}, {"fields": {}, "plot": {}}
+    ),
     "html": lambda path: commands.bench(["smooth2d"], 1e-2, path, True, None, None, 0, 0),
 }
 
