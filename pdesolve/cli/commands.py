@@ -48,7 +48,7 @@ def solve(
     points = [_point(text, case.problem.domain) for text in at]
     check_output(out, case.inputs)
     if out is not None and is_mesh:
-        from pdesolve.results.export import format_of
+        from pdesolve.results.formats import format_of
 
         format_of(out)
     check_output(plot, case.inputs, _PICTURES)

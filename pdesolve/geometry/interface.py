@@ -132,6 +132,10 @@ class Circle(NamedTuple):
     spans: Array
     corner: Corner
 
+    def at(self, angles: Array) -> Array:
+        """Its points (n, 3)."""
+        return self.center + self.radius * np.c_[np.cos(angles), np.sin(angles)] @ self.axes[:2]
+
 
 class Seam(NamedTuple):
     """An arc of a re-entrant edge in 3D that is neither straight nor circular, as where pipes meet.

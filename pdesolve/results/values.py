@@ -1,4 +1,4 @@
-"""A solution's values, and those of expressions in it, at points in unit coordinates."""
+"""A solution's values at points in unit coordinates, and their range."""
 
 from __future__ import annotations
 

@@ -78,6 +78,13 @@ class Attempt:
         mixed = products(lambda run: weights[faces.sides[0][run]], flat(known))
         return Loads(sources, loads.faces, loads.points, mixed.reshape(*mixed.shape[:2], 2, -1))
 
+    def sources(self, rows: Array, points: Array) -> Array:
+        """(n, problems, m): those that the polynomials of some patches must meet."""
+        sources = self.operator.sources(self.patches, rows, points)
+        if self.enrichment.edges:
+            return sources - self.enrichment.sources(self.operator, rows, points)
+        return sources
+
     def adjoint_polynomials(self, rows: Array) -> Array:
         """The Legendre coefficients (rows, probes, N) of the adjoint solutions on some patches."""
         return self.adjoints[rows] @ self.assembly.spaces.functions[rows]

@@ -153,8 +153,7 @@ def _pieces(setting: Setting) -> Iterator[tuple[float, ...]]:
         law = [*leading_term(wedge.exponents, False), id(wedge.corner) in held]
         for start, sweep in circle.spans:
             angles = start + np.linspace(0, sweep, 2 + int(_ON_A_RIM * sweep / (2 * np.pi)))
-            points = np.c_[np.cos(angles), np.sin(angles)] @ circle.axes[:2]
-            for first, last in pairwise(circle.center + circle.radius * points):
+            for first, last in pairwise(circle.at(angles)):
                 yield *first, *last, *law
     for points, sweep in setting.partition.seams:
         for first, last in pairwise(points):

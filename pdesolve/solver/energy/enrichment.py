@@ -19,6 +19,7 @@ from pdesolve.equations.interface import Coefficients
 from pdesolve.geometry.interface import Circle
 from pdesolve.solver.energy.operators import Operator, Sides
 from pdesolve.solver.energy.tables import Faces, Patches
+from pdesolve.solver.energy.traces import flat
 from pdesolve.spaces.ridges import VALUE
 from pdesolve.spaces.singular.functions import Functions
 from pdesolve.spaces.singular.rounds import Rim
@@ -70,7 +71,7 @@ def _points_on(circle: Circle) -> Array:
     angles = 2 * np.pi * (np.arange(_ON_A_RIM) + 0.5) / _ON_A_RIM
     starts, sweeps = circle.spans.T[..., None]
     angles = angles[((angles - starts) % (2 * np.pi) < sweeps).any(axis=0)]
-    return circle.center + circle.radius * np.c_[np.cos(angles), np.sin(angles)] @ circle.axes[:2]
+    return circle.at(angles)
 
 
 def is_resolved(edge: Edge, patches: Patches) -> bool:
@@ -185,13 +186,13 @@ class Enrichment:
         dtype = np.result_type(float, *parts, *(self.weights or ()))
         found = np.zeros((points.shape[1], len(self), len(operators), points.shape[2]), dtype)
         for edge, rows, columns, weights in self._groups(have):
-            flat = [
+            own = [
                 Coefficients(
-                    *(a if a is None or a.ndim < 2 else _flat(a[..., rows, :]) for a in each)
+                    *(a if a is None or a.ndim < 2 else flat(a[..., rows, :]) for a in each)
                 )
                 for each in operators
             ]
-            values = edge.functions.apply(_flat(points[:, rows]), flat)
+            values = edge.functions.apply(flat(points[:, rows]), own)
             values = values if weights is None else weights.T @ values
             found[rows, columns] += values.reshape(*values.shape[:2], len(rows), -1).transpose(
                 2, 1, 0, 3
@@ -206,7 +207,3 @@ class Enrichment:
                     if self.weights
                     else (edge, rows, own, None)
                 )
-
-
-def _flat(values: Array) -> Array:
-    return values.reshape(*values.shape[:-2], -1)

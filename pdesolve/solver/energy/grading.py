@@ -199,12 +199,13 @@ class Grader:
         return np.where(is_steep, axes, -1), places
 
     def nearest(self, patches: Patches) -> Nearest:
+        """In the plane."""
         count = len(patches)
         found = Nearest(np.full(count, np.inf), np.zeros(count, int), np.full(count, np.inf))
         for run, nearby in self._neighbourhoods(np.arange(count), patches.lower, patches.upper):
             lower, upper = patches.lower[run, None], patches.upper[run, None]
             gaps = np.maximum(lower - self.points[nearby], self.points[nearby] - upper)
-            gaps = np.maximum(gaps - self._halves[nearby], 0)
+            gaps = np.maximum(gaps, 0)
             touches = (gaps < 0.05 * (upper - lower)).all(axis=2) & self._is_corner[nearby]
             exponents = np.where(touches, self.exponents[nearby], np.inf)
             distances = np.linalg.norm(gaps * self.metric, axis=2)

@@ -151,7 +151,7 @@ class FaceResiduals:
 
 
 def _bundled(assembly: Assembly) -> Array:
-    """(sides,): that reach, as a share of the usual one. It goes by the wider of two patches."""
+    """(sides,): the reach of `_BUNDLE` over the usual one, by the wider of two patches."""
     patches, faces = assembly.patches, assembly.patches.faces
     across = np.median(patches.half, axis=1)[faces.sides[0]]
     return _BUNDLE * np.maximum(across, across[faces.twins]) / assembly.widths.mean(axis=1)
@@ -223,9 +223,7 @@ def add_interiors(found: Indicators, attempt: Attempt, rows: Array) -> None:
     for interior in patches.interiors(rows, count):
         own, weights = interior.patches, interior.weights[:, None]
         terms, adjoint, _ = attempt.operator.volume(patches, own, interior.points)
-        sources = attempt.operator.sources(patches, own, interior.points)
-        if attempt.enrichment.edges:
-            sources = sources - attempt.enrichment.sources(attempt.operator, own, interior.points)
+        sources = attempt.sources(own, interior.points)
         applied, adjoints = interior.combined(terms), attempt.adjoint_polynomials(own)
         left = attempt.solved.polynomials[own] @ applied - sources
         duals = adjoints @ (applied if adjoint is terms else interior.combined(adjoint))

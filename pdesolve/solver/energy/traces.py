@@ -113,5 +113,5 @@ def products(left: Array | Callable[[slice], Array], table: Array) -> Array:
 
 
 def flat(found: Array) -> Array:
-    """Traces with their values and fluxes in one row."""
+    """With the last two axes as one, such as the values and the fluxes of traces."""
     return found.reshape(*found.shape[:-2], found.shape[-2] * found.shape[-1])

@@ -37,11 +37,7 @@ class Witnesses:
         points, weights, _ = joined([rule for _, rule in located])
         interior = patches.at(owners, points[..., None], weights[:, None])
         applied = interior.combined(attempt.operator.volume(patches, owners, interior.points).terms)
-        sources = attempt.operator.sources(patches, owners, interior.points)
-        if attempt.enrichment.edges:
-            sources = sources - attempt.enrichment.sources(
-                attempt.operator, owners, interior.points
-            )
+        sources = attempt.sources(owners, interior.points)
         sizes = abs(attempt.solved.polynomials[owners] @ applied - sources)[..., 0]
         weights = np.minimum(weights, patches.measure[owners] / patches.degree**patches.dim)
         masses = sizes * (sizes > 3 * found.highest[owners]) * weights[:, None]
