@@ -9,7 +9,7 @@ from pytest import approx
 
 import pdesolve as ps
 from pdesolve import div, dn, grad, laplacian, u, x
-from pdesolve.solver import readings
+from pdesolve.solver import echoes, readings
 
 SQUARE = ps.Rectangle((0, 0), (1, 1))
 WALL = {"left": u == 0, "right": u == 1, ...: dn(u) == 0}
@@ -20,7 +20,8 @@ RADII = np.linspace(0.1, 0.9, 60)
 def solves(monkeypatch):
     """The problems that are solved for the interpolation, or for a stand-in."""
     found, solve = [], readings.solve_group
-    monkeypatch.setattr(readings, "solve_group", lambda *given: found.append(1) or solve(*given))
+    for module in readings, echoes:
+        monkeypatch.setattr(module, "solve_group", lambda *given: found.append(1) or solve(*given))
     return found
 
 
@@ -112,10 +113,54 @@ def test_what_may_not_be_smooth_is_read_from_solutions(solves, measure):
     assert len(solves) == 1 and found[11] == approx(measure(ps.solve(ring(RADII[11]))), rel=1e-3)
 
 
-def test_waves_are_not_interpolated(solves):
-    lengths = np.linspace(1, 4, 30)
+def test_waves_are_interpolated_through_their_resonances(solves):
+    lengths = np.linspace(1, 7, 100)
     found = ps.sweep(lambda length: rod(length, -1), lengths, measure=outflow)
-    assert not solves and found == approx(1 / np.tan(lengths), rel=1e-4)
+    assert 1 < len(solves) < 35 and found == approx(1 / np.tan(lengths), rel=1e-5, abs=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_faint_resonance_between_solves_is_found(solves, seed):
+    random = np.random.default_rng(seed)
+    faint, place = 10 ** random.uniform(-7.5, -7), random.integers(10, 90)
+    k = 2 * np.pi + 2e-5 + 0.03 * (np.arange(100) - place)
+
+    def build(k):
+        equation = laplacian(u) + k**2 * u == k**2 * x * (x - 1) + 2
+        return ps.Problem(equation, ps.Interval(0, 1), {"left": u == 1, "right": u == 1 + faint})
+
+    found = ps.sweep(build, k, 1e-4, measure=outflow)
+    exact = 1 + k * (faint / np.tan(k) - np.tan(k / 2))
+    assert 1 < len(solves) < 50 and found == approx(exact, rel=1e-3, abs=1e-4)
+
+
+def test_a_radiating_duct(solves):
+    def build(k):
+        bc = {"left": u == 1, "right": dn(u) == 2j * k * u, ...: dn(u) == 0}
+        return ps.Problem(laplacian(u) + k**2 * u == 0, SQUARE, bc)
+
+    k = np.linspace(1, 5, 80)
+    found = ps.sweep(build, k, measure=outflow)
+    assert 1 < len(solves) < 30 and found == approx(2j * k / (np.cos(k) - 2j * np.sin(k)), rel=1e-5)
+
+
+def test_an_ellipse_that_turns(solves):
+    def build(angle):
+        hole = ps.Ellipse((0, 0), (0.3, 0.1)).rotated(angle).translated((0.5, 0.5))
+        return ps.Problem(laplacian(u) == 0, SQUARE - hole, WALL)
+
+    angles = np.linspace(0.1, 1.4, 60)
+    found = ps.sweep(build, angles, 1e-4, measure=outflow)
+    assert 1 < len(solves) < 20 and found[21] == approx(outflow(ps.solve(build(angles[21]))), 1e-4)
+
+
+def test_a_flux_that_fades_is_held_to_the_whole_flux(solves):
+    def build(speed):
+        return ps.Problem(laplacian(u) == speed * u.diff(x), ps.Interval(0, 1), WALL)
+
+    speeds = np.linspace(-40, 40, 100)
+    found = ps.sweep(build, speeds, measure=outflow)
+    assert 1 < len(solves) < 35 and found == approx(speeds / -np.expm1(-speeds), rel=1e-5, abs=4e-6)
 
 
 def test_a_hole_that_breaks_through_a_side():

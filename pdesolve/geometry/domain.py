@@ -44,6 +44,10 @@ class Domain(ABC):
         """The domain as plain data for `restore`: each value is an array or fits in JSON."""
         raise InputError(f"{self!r} cannot be saved.")
 
+    def essentials(self) -> dict[str, Any]:
+        """What fixes its shape and its names, out of its `record`."""
+        return {k: v for k, v in self.record().items() if not k.endswith(("label", "noise"))}
+
     @abstractmethod
     def contains(self, *coordinates: ArrayLike) -> Array:
         """Which points lie in the closed domain."""

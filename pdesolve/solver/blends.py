@@ -108,7 +108,8 @@ def blended(problems: Sequence[Problem], options: Options, is_moving: bool) -> M
         for place, problem in enumerate(problems):
             with suppress(PDESolveError):
                 setting = setting_of([problem], options)
-                families[likeness(setting, is_moving)][place] = setting
+                if not may_resonate(setting):
+                    families[likeness(setting, is_moving)][place] = setting
         for kind, settings in families.items():
             if kind and len(settings) >= fewest:
                 with suppress(PDESolveError):
@@ -326,9 +327,8 @@ def likeness(setting: Setting, is_moving: bool, conditions: Any = Local) -> Hash
     statement, cells = setting.statement, setting.partition.cells
     if (
         not all(isinstance(each, conditions) for each in statement.conditions)
-        or (statement.is_complex or statement.sheets or statement.sources or setting.lines)
+        or (statement.sheets or statement.sources or setting.lines)
         or (setting.free_bodies or setting.surface_waves or setting.narrow_regions)
-        or any(_feeds(statement, cell) for cell in cells)
     ):
         return None
     outer = _formulas(f for c in statement.conditions if isinstance(c, Local) for f in c.forms)
@@ -350,6 +350,11 @@ def likeness(setting: Setting, is_moving: bool, conditions: Any = Local) -> Hash
 
 def _formulas(forms: Iterable[Any]) -> list[Formulas]:
     return [each for form in forms for each in (form.terms.coefficients, form.terms.data)]
+
+
+def may_resonate(setting: Setting) -> bool:
+    statement = setting.statement
+    return statement.is_complex or any(_feeds(statement, c) for c in setting.partition.cells)
 
 
 def _feeds(statement: Statement, cell: Any) -> bool:

@@ -66,6 +66,8 @@ def skeleton(thing: Any, numbers: list[float]) -> Hashable:
     match thing:
         case str() | bool() | None:
             return thing
+        case complex():
+            return skeleton((thing.real, thing.imag), numbers)
         case int() | float() | sp.Number():
             numbers.append(float(thing))
             return float
@@ -79,8 +81,7 @@ def skeleton(thing: Any, numbers: list[float]) -> Hashable:
             numbers += thing.ravel().view(float).tolist()
             return thing.shape
         case Domain():
-            record = thing.record().items()
-            return skeleton([i for i in record if not i[0].endswith(("label", "noise"))], numbers)
+            return skeleton(thing.essentials(), numbers)
         case Contact() | FloatingCondition():
             return type(thing).__name__, skeleton(vars(thing), numbers)
         case Equation():

@@ -1,9 +1,7 @@
 """Fluxes, integrals and means that are interpolated between a few solves of a sweep.
 
-Where no corner appears or passes another and nothing can resonate, they are analytic in a
-parameter, so rational interpolation converges fast. The estimate is the disagreement of the last
-three interpolants, the first of which must also have foretold the last two solves. Each solve
-beside an interpolated value must be foretold by the other solves, too.
+Where no corner appears or passes another, they are analytic in a parameter but for the poles of
+resonances, so rational interpolation converges fast.
 """
 
 from __future__ import annotations
@@ -18,8 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy as sp
 
-from pdesolve.arrays import Array
-from pdesolve.discretisation.norms import DEFAULT_TOL, FLUX_SLACK
+from pdesolve.discretisation.norms import DEFAULT_TOL
+from pdesolve.discretisation.probes import joined
 from pdesolve.discretisation.setting import open_levels
 from pdesolve.equations.expression import as_expression
 from pdesolve.equations.interface import Floating, Local, Outgoing
@@ -27,18 +25,18 @@ from pdesolve.equations.language import u
 from pdesolve.equations.problem import Problem
 from pdesolve.errors import PDESolveError
 from pdesolve.results.solution import Solution
-from pdesolve.solver.blends import FEWEST, likeness
+from pdesolve.solver.blends import FEWEST, likeness, may_resonate
+from pdesolve.solver.echoes import Echoes
 from pdesolve.solver.families import parameters, skeleton
+from pdesolve.solver.interpolation import Row, fill
 from pdesolve.solver.loop import COARSEST
 from pdesolve.solver.runs import Options, held_to, setting_of, solve_group
 from pdesolve.threads import one_thread
 
 _TIGHTER = 2
 """The solves get half of the tolerance, and the interpolation the rest."""
-_SAFETY = 2.5
-_LEAST_NODES = 7
-_PATIENCE = 5
-"""So many solves must lower the disagreement tenfold, or the others are left to other means."""
+_FAINTEST = 0.01
+"""A flux is held to `tol` of itself, down to this share of the flux through the whole boundary."""
 _SMOOTH = {"u", "sympy", "add", "subtract", "negative", "multiply", "grad", "dn", "dot", "diff"}
 
 Found = Solution | Exception
@@ -47,14 +45,6 @@ Found = Solution | Exception
 class _Reading(NamedTuple):
     method: str
     arguments: tuple[Any, ...]
-
-
-class _Row(NamedTuple):
-    """A problem's readings, the share of each that `tol` is relative to, and its estimate."""
-
-    numbers: Sequence[float]
-    shares: Any
-    estimate: float
 
 
 def interpolated(
@@ -85,27 +75,36 @@ def interpolated(
 
     yield (watched := StandIn(problems[0], first.error_estimate, noted, lambda: first))
 
-    def row_of(place: int) -> _Row:
-        solution = _solved(problems[place], tight, tol) if place else first
+    def row_of(echoes: Echoes | None, place: int) -> Row:
+        echo: Any = ()
+        if echoes:
+            solution, echo = echoes.solved(problems[place], tight)
+        else:
+            solution = _solved(problems[place], tight, tol) if place else first
         numbers = [_read(solution, each) for each in wanted] if place else list(known.values())
         level, spread = solution.spread
         share = min(1.0, spread / (abs(level) + 1e-300))  # So kelvin are as good as Celsius.
-        shares = [FLUX_SLACK if each.method == "flux" else share for each in wanted]
-        return _Row(numbers, shares, solution.error_estimate)
+        flux = _FAINTEST * _total_flux(solution) if is_flux.any() else 0
+        return Row(numbers, solution.error_estimate, share, flux, echo)
 
-    rows: dict[int, _Row] = {}
+    rows: dict[int, Row] = {}
     wanted, names = list(readings.values()), list(readings)
+    is_flux = np.array([each.method == "flux" for each in wanted])
     if wanted and isinstance(watched, StandIn):
-        families: dict[Hashable, dict[int, float]] = defaultdict(dict)
+        families: dict[Any, dict[int, float]] = defaultdict(dict)
         for place, parameter in line.items():
             with suppress(PDESolveError):
                 families[_likeness(problems[place], options)][place] = parameter
         for kind, family in families.items():
-            if kind and len(family) >= FEWEST:
-                with suppress(PDESolveError):  # The solve of that value will raise it again.
-                    _fill(rows, family, row_of, min(tol, COARSEST))
+            if not kind or len(family) < FEWEST:
+                continue
+            with suppress(PDESolveError):  # The solve of that value will raise it again.
+                alike = [problems[each] for each in sorted(family, key=family.__getitem__)]
+                echoes = Echoes(alike, first, tol) if kind[0] else None
+                if not echoes or echoes.is_audible:
+                    fill(rows, family, partial(row_of, echoes), is_flux, min(tol, COARSEST))
 
-    def looked_up(row: _Row, reading: _Reading) -> float | None:
+    def looked_up(row: Row, reading: _Reading) -> complex | None:
         return dict(zip(names, row.numbers)).get(_key(reading, keys))
 
     others = solved([place for place in places[1:] if place not in rows])
@@ -124,7 +123,7 @@ class StandIn(Solution):
         self,
         problem: Problem,
         estimate: float,
-        answer: Callable[[_Reading], float | None],
+        answer: Callable[[_Reading], complex | None],
         solve: Callable[[], Solution],
     ) -> None:
         self.problem, self.domain, self.axisymmetric = problem, problem.domain, problem.axisymmetric
@@ -162,12 +161,26 @@ class StandIn(Solution):
         return self
 
 
-def _likeness(problem: Problem, options: Options) -> Hashable:
+def _likeness(problem: Problem, options: Options) -> tuple[bool, Hashable] | None:
+    """Whether it may resonate, and its `likeness`."""
     with one_thread():
         setting = setting_of([problem], options)
         if open_levels(setting.statement):  # At one size, such a problem has no solution.
             return None
-        return likeness(setting, True, Local | Floating | Outgoing)
+        kind = likeness(setting, True, Local | Floating | Outgoing)
+        return (may_resonate(setting), kind) if kind else None
+
+
+def _total_flux(solution: Solution) -> float:
+    """Roughly, the integral of |flux| over the boundary."""
+    total, statement, dim = 0.0, solution.statement(""), solution.domain.dim
+    held = [(branch, piece) for branch, piece in solution.pieces.items() if branch.cell.boundary]
+    for branch, piece in held[:: len(held) // 12 + 1]:
+        points, weights, normals = joined([face.rule(3) for face in branch.cell.boundary])
+        along = statement.fluxes[branch.cell.region].coefficients(points, normals).first
+        slopes = piece.derivatives(points, [(axis,) for axis in range(dim)])
+        total += abs((along * slopes).sum(axis=0)) @ weights
+    return total * solution.frame.scale ** (dim - 1)
 
 
 def _solved(problem: Problem, options: Options, tol: float) -> Solution:
@@ -197,73 +210,3 @@ def _key(reading: _Reading, keys: Collection[Any]) -> Hashable:
 
 def _is_plain(formula: Any) -> bool:
     return bool(formula.is_polynomial()) and all(each.is_real for each in formula.atoms())
-
-
-def _fill(
-    rows: dict[int, _Row], family: dict[int, float], row_of: Callable[[int], _Row], tol: float
-) -> None:
-    """Adds to `rows` those that are solved, and the others if they can be interpolated."""
-    places = list(family)
-    points, firsts, indices = np.unique(list(family.values()), True, True)
-    nodes, solved, history = list[int](), list[_Row](), list[float]()
-    errors = np.zeros(len(points))
-    while len(nodes) < len(points) // 2:
-        # First come Leja points among the values, whose own spacing may be geometric.
-        spread = np.prod(abs(np.arange(len(points))[:, None] - np.array(nodes, float)), axis=1)
-        nodes.append(int(np.lexsort([spread, errors * (spread > 0)])[-1]))
-        place = places[firsts[nodes[-1]]]
-        rows[place] = row_of(place)
-        solved.append(rows[place])
-        if len(nodes) < _LEAST_NODES:
-            continue
-        numbers, errors = _interpolants(points, np.array(nodes), solved, tol)
-        if errors[nodes].max() <= tol and (np.delete(errors, nodes) <= tol).all():
-            for place, index in zip(places, indices):
-                rows.setdefault(place, _Row(numbers[index].tolist(), 1, float(errors[index])))
-            return
-        history.append(float(np.median(errors)))
-        if len(history) > _PATIENCE and history[-1] > max(tol, history[-1 - _PATIENCE] / 10):
-            return
-
-
-@np.errstate(all="ignore")
-def _interpolants(
-    points: Array, nodes: Array, solved: Sequence[_Row], tol: float
-) -> tuple[Array, Array]:
-    """The readings at all `points`, and their estimates."""
-    numbers, shares, estimates = map(np.array, zip(*solved))
-
-    def fit(used: Any) -> Array:
-        return np.array([_rational(points, nodes[used], each[used]) for each in numbers.T]).T
-
-    def errors(other: Array) -> Array:
-        gaps = np.nan_to_num(abs(other - best) / (scales + 1e-300), nan=np.inf, posinf=np.inf)
-        return estimates.max() + _SAFETY * gaps.max(axis=1)
-
-    best = fit(slice(None))
-    best[nodes] = numbers
-    order, after = nodes.argsort(), np.searchsorted(np.sort(nodes), np.arange(1, len(points)))
-    around = shares[order[np.r_[0, after]]], shares[order[np.r_[0, after - 1]]]
-    scales, is_flux = abs(best) * np.minimum(*around), shares[0] == FLUX_SLACK
-    scales[:, is_flux] = scales[:, is_flux].max(axis=1, keepdims=True, initial=0)
-    found = np.max([errors(fit(slice(len(nodes) - back))) for back in range(3)], axis=0)
-    if found.max() <= tol:
-        # A pole can hide one odd value. So the others must foretell each node next to a gap.
-        gaps = np.setdiff1d(np.arange(len(points)), nodes)
-        for node in nodes:
-            beside = gaps[abs(gaps - node) == 1]
-            found[beside] = np.maximum(found[beside], errors(fit(nodes != node))[node])
-    return best, found
-
-
-@np.errstate(all="ignore")
-def _rational(points: Array, nodes: Array, values: Array) -> Array:
-    """At all `points`, the barycentric form on every other node that best fits those between."""
-    order = nodes.argsort()
-    x, f = points[nodes[order]], values[order]
-    loewner = (f[1::2, None] - f[::2]) / (x[1::2, None] - x[::2])
-    weights = np.linalg.svd(np.vstack([loewner, np.zeros(len(f[::2]))]))[2][-1]
-    cauchy = weights / (points[:, None] - x[::2])
-    found = cauchy @ f[::2] / cauchy.sum(axis=1)
-    found[nodes[order][::2]] = f[::2]
-    return found

@@ -315,6 +315,12 @@ class PlanarDomain(Domain):
 
         return to_record(self)
 
+    def essentials(self) -> dict[str, Any]:
+        """Without the joints at the extremes of curves, which slide along them as they turn."""
+        found, ends = super().essentials(), {(e.b, e.curve, e.side) for e in self.edges if e.curve}
+        kept = [(edge.a, edge.curve, edge.side) not in ends for edge in self.edges]
+        return found | {"ends": found["ends"][kept, 0], "links": found["links"][kept], "ranges": 0}
+
 
 def _short(label: str, count: int) -> str:
     return label if len(label) <= _LONGEST_LABEL else f"<planar domain of {count} edges>"
