@@ -1,4 +1,4 @@
-"""Linear elliptic PDEs solved to a tolerance, with no mesh and no training.
+"""Elliptic PDEs solved to a tolerance, with no mesh and no training.
 
 Names load on first use, so that the command line starts without NumPy or SymPy.
 """
@@ -7,12 +7,15 @@ from importlib import import_module
 from typing import Any
 
 _MODULES = {
-    "errors": "PDESolveError InputError IllPosedError ToleranceError SweepError",
+    "errors": "PDESolveError InputError IllPosedError ToleranceError ConvergenceError SweepError",
     "features.ridge": "RidgeFeatures Network",
     "paper.fitting": "fit",
     "paper.synthesis": "synthesize",
     "equations.symbols": "x y z nx ny nz",
-    "equations.language": "u Eq laplacian grad div dot diff dn piecewise gridded delta",
+    "equations.language": (
+        "u unknown Eq laplacian grad div dot diff dn trace eye piecewise gridded delta"
+    ),
+    "equations.elastic": "Elastic",
     "equations.tables": "table",
     "equations.conditions": "periodic floating outgoing",
     "equations.contacts": "contact",

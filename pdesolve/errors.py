@@ -24,6 +24,17 @@ class ToleranceError(PDESolveError):
         self.solution = solution
 
 
+class ConvergenceError(PDESolveError):
+    """No solution of a nonlinear problem was found.
+
+    solution: the last iterate. reached: the share of the loads that it balances, from 0 to 1.
+    """
+
+    def __init__(self, message: str, solution: Any = None, reached: float = 0.0) -> None:
+        super().__init__(message)
+        self.solution, self.reached = solution, reached
+
+
 class SweepError(PDESolveError):
     """Some values of a sweep failed.
 

@@ -7,9 +7,9 @@ from solver_checks import CUBE, SQUARE
 
 import pdesolve as ps
 from pdesolve.solver.energy.operators import Loads, Sides, Volume
-from pdesolve.solver.energy.polynomials import derivatives
 from pdesolve.solver.energy.system import System
 from pdesolve.solver.energy.tables import Patches
+from pdesolve.spaces.legendre import derivatives
 
 HOLED = SQUARE - ps.Disk((0.4, 0.55), 0.2)
 AXES = sp.symbols("x y z")

@@ -87,6 +87,10 @@ class Expression:
     def imag(self) -> Expression:
         return Expression("function", self, detail=sp.im)
 
+    @property
+    def T(self) -> Expression:
+        return Expression("transpose", self)
+
     def diff(self, *variables: Any) -> Expression:
         """The derivative by each variable in turn; an integer repeats the one before it."""
         axes: list[int] = []
@@ -198,7 +202,13 @@ class Expression:
         inner = ", ".join(map(repr, self.operands))
         match self.kind:
             case "u":
-                return "u"
+                return self.detail.name if self.detail else "u"
+            case "transpose":
+                return f"{_bracketed(self.operands[0], 'power')}.T"
+            case "eye":
+                return f"eye({self.detail})"
+            case "named":
+                return self.detail[0]
             case "sympy":
                 return sp.sstr(self.detail, full_prec=False)
             case "composed":
@@ -207,7 +217,7 @@ class Expression:
                 return sp.sstr(formula.xreplace(dict(zip(symbols, names))), full_prec=False)
             case "callable":
                 return getattr(self.detail[0], "__name__", "<callable>")
-            case "array":
+            case "array" | "stack":
                 return f"[{inner}]"
             case "component":
                 return f"{inner}[{self.detail}]"
@@ -278,7 +288,8 @@ class Equation:
     def __bool__(self) -> NoReturn:
         raise InputError(
             f"The equation {self} is neither true nor false. Write one == in each equation, and "
-            "give several conditions as a dict: bc={'left': u == 0, ...: dn(u) == 0}."
+            "give several conditions as a dict: bc={'left': u == 0, ...: dn(u) == 0}. Several that "
+            "hold in one place go in a list."
         )
 
     def __repr__(self) -> str:

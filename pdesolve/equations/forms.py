@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -50,7 +50,13 @@ class Region:
     def _contains_physical(self, points: Array) -> Array:
         return self.contains(self.frame.to_unit(points))
 
-    def sample(self, formulas: Formulas, points: Array, normals: Array | None = None) -> list[Any]:
+    def sample(
+        self,
+        formulas: Formulas,
+        points: Array,
+        normals: Array | None = None,
+        unknowns: Mapping[str, Array] | None = None,
+    ) -> list[Any]:
         """Values at points in unit coordinates, finite or not."""
         region = self._contains_physical, self.frame.scale
         physical = self.frame.to_physical(points)
@@ -58,9 +64,8 @@ class Region:
             # The side x = a must have just that x, or a callable may take it for the outside.
             is_on = abs(physical - bound) <= 4 * self.rounding * self.frame.scale
             physical = np.where(is_on, bound, physical)
-        return formulas(
-            physical, None if normals is None else self.frame.along_physical(normals), region
-        )
+        normals = None if normals is None else self.frame.along_physical(normals)
+        return formulas(physical, normals, region, unknowns)
 
     def detector(self, formulas: Formulas) -> Detector:
         return Detector(formulas, partial(self._rows, formulas), self.frame, *self.box)

@@ -12,14 +12,41 @@ from sympy.core.relational import Relational
 from sympy.logic.boolalg import BooleanFunction
 
 from pdesolve.equations.expression import Equation, Expression, as_expression
+from pdesolve.equations.fields import USUAL, Unknown
 from pdesolve.equations.grids import Grid
 from pdesolve.equations.lowering import Lowering
-from pdesolve.equations.symbols import COORDINATES
+from pdesolve.equations.symbols import BY_NAME, COORDINATES
 from pdesolve.errors import InputError
 from pdesolve.geometry.domain import Domain
 
 u = Expression("u")
-"""The unknown."""
+"""The usual unknown."""
+
+
+def unknown(name: str, size: int | None = None) -> Expression:
+    """A scalar unknown, or a vector of `size` components. Those of one name are the same."""
+    if not isinstance(name, str) or not name.isidentifier() or name in (*BY_NAME, "t"):
+        raise InputError(
+            f"An unknown needs a name like 'd' or 'pressure' that is no coordinate; got {name!r}."
+        )
+    if size is not None and (not isinstance(size, int | np.integer) or not 1 <= size <= 3):
+        raise InputError(
+            f"The unknown {name} can have 1 to 3 components, not {size!r}. For more, make several."
+        )
+    is_usual = (name, size) == USUAL
+    return u if is_usual else Expression("u", detail=Unknown(name, size and int(size)))
+
+
+def eye(size: int) -> Expression:
+    """The identity matrix. In a body of revolution it has the hoop entry too."""
+    if not isinstance(size, int | np.integer) or not 1 <= size <= 3:
+        raise InputError(f"eye takes the dimension, 1, 2 or 3; got {size!r}.")
+    return Expression("eye", detail=int(size))
+
+
+def trace(matrix: Any) -> Expression:
+    """The sum of the diagonal."""
+    return Expression("trace", as_expression(matrix, rank=2))
 
 
 def Eq(left: Any, right: Any) -> Any:
@@ -39,12 +66,12 @@ def laplacian(value: Any) -> Any:
 
 
 def grad(value: Any) -> Expression:
-    """The gradient: a vector, for `div`, `dot`, `K @` or indexing."""
+    """The gradient: a vector, for `div`, `dot`, `K @` or indexing. grad(w)[i, j] is ∂wᵢ/∂xⱼ."""
     return Expression("grad", as_expression(value))
 
 
 def div(vector: Any) -> Expression:
-    """The divergence. In div(K @ grad(u)) or div(k * grad(u)), the coefficient defines the flux."""
+    """The divergence, by rows for a matrix. What stands inside it defines the flux."""
     return Expression("div", as_expression(vector, rank=1))
 
 

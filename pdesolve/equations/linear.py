@@ -141,8 +141,8 @@ class Linear:
             else:
                 raise InputError(
                     f"{self._equation} is not linear in u: it has the term "
-                    f"{self._lowering.expanded(sp.Mul(*active))}. Only linear equations are "
-                    "supported; for a nonlinear one, iterate with the last solution as a callable."
+                    f"{self._lowering.expanded(sp.Mul(*active))}. A point source must stand "
+                    "alone, times a number or a formula."
                 )
         return defaultdict(lambda: ZERO, {key: sp.Add(*each) for key, each in collected.items()})
 

@@ -18,6 +18,7 @@ from sympy.core.function import AppliedUndef
 from pdesolve.arrays import Array
 from pdesolve.equations.callables import Sampled
 from pdesolve.equations.expression import Expression, embedded
+from pdesolve.equations.fields import Fields
 from pdesolve.equations.symbols import BY_NAME, COORDINATES, NORMALS, symbols_in
 from pdesolve.errors import InputError
 
@@ -116,7 +117,10 @@ class Lowering:
 
     revolved: whether x is a radius. A divergence then gains its hoop term, the radial component
         over x. What that holds of ∇u stays with the symbol of the divergence, in `hoops`.
+    fields: the unknowns that may occur, if that is still to be checked.
     """
+
+    fields: Fields | None = None
 
     def __init__(
         self, dim: int, inside: Collection[Any] = (), check: bool = True, revolved: bool = False
@@ -182,8 +186,26 @@ class Lowering:
         self.nested.update(symbols_named("step", value) if self.steps else ())
         return self.expanded(value)
 
-    def _u(self, node: Expression) -> sp.Expr:
+    def _u(self, node: Expression) -> Any:
+        if self.fields:
+            self.fields.indices(node)
         return unknown()
+
+    def _named(self, node: Expression, operand: Expression) -> Any:
+        """Its detail is its text, its dimension, whether it is revolved, and advice if not."""
+        text, dim, revolved, advice = node.detail
+        if (dim, revolved) != (self.dim, self.revolved):
+            raise InputError(f"{text} does not fit this domain. {advice}")
+        return self(operand)
+
+    def _eye(self, node: Expression) -> Array:
+        return np.array(sp.eye(node.detail), dtype=object)
+
+    def _transpose(self, node: Expression, operand: Expression) -> Any:
+        return np.transpose(value) if _rank(value := self(operand)) else value
+
+    def _trace(self, node: Expression, operand: Expression) -> sp.Expr:
+        return sp.Add(*self._ranked(operand, 2).diagonal())
 
     def _sympy(self, node: Expression, *operands: Expression) -> sp.Expr:
         value = node.detail

@@ -18,11 +18,13 @@ from pdesolve.equations.conditions import SPECIAL_CONDITIONS, PeriodicCondition
 from pdesolve.equations.contacts import Contact, Joint, joints_of
 from pdesolve.equations.cuts import outlined, with_sheets
 from pdesolve.equations.expression import Equation, Expression
+from pdesolve.equations.fields import Fields, classified, stacked
 from pdesolve.equations.linear import Linear, linear
 from pdesolve.equations.lowering import MissingPieceError
 from pdesolve.equations.selectors import selector
 from pdesolve.equations.sides import grazes, on_sides
 from pdesolve.equations.tracing import with_traces
+from pdesolve.equations.weak import check_counts
 from pdesolve.errors import InputError
 from pdesolve.geometry.domain import Domain
 from pdesolve.geometry.interface import Selector
@@ -31,26 +33,32 @@ from pdesolve.geometry.planar.slits import Segment
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """A linear second-order elliptic boundary value problem. Immutable.
+    """An elliptic boundary value problem. Immutable.
 
-    `bc` is one condition for the whole boundary, or a dict whose keys are names, faces, tuples of
+    An equation or a condition may be a list of them. `bc` is one condition for the whole boundary, or a dict whose keys are names, faces, tuples of
     those, SymPy relations, predicates, or ... for the rest.
 
     axisymmetric: whether a planar domain is the section of a body of revolution, with x as the
         radius and y along the axis.
     interfaces: a `contact` for the outline of a shape, a plane, or a pair of regions.
 
+    fields: its unknowns.
+    is_linear: whether the equations and the conditions are.
+    is_scalar: whether it is linear, of second order, and has one scalar unknown.
     interior: the equation, with shapes in place of inequalities.
     parts: (key, condition) for each of `selectors`, then for the rest. The far side of a periodic
         condition has None.
     regions: the shapes and names in every `piecewise` and among the `interfaces`.
     """
 
-    equation: Equation
+    equation: Any
     domain: Domain
     bc: Any = None
     axisymmetric: bool = field(default=False, kw_only=True)
     interfaces: Mapping[Any, Contact] | None = field(default=None, kw_only=True)
+    fields: Fields = field(init=False, repr=False)
+    is_linear: bool = field(init=False, repr=False)
+    is_scalar: bool = field(init=False, repr=False)
     joints: tuple[Joint, ...] = field(init=False, repr=False)
     interior: Equation = field(init=False, repr=False)
     parts: tuple[tuple[Any, Any], ...] = field(init=False, repr=False)
@@ -76,6 +84,9 @@ class Problem:
             key: _as_condition(condition, key)
             for key, condition in (self.bc.items() if is_mapping else [(..., self.bc)])
         }
+        stated = [each.residual for each in given.values() if isinstance(each, Equation)]
+        fields, is_linear, is_scalar = classified(equation.residual, stated)
+        vars(self).update(fields=fields, is_linear=is_linear, is_scalar=is_scalar)
         interior = _changed(equation, self._interior_side, self.axisymmetric)
         keyed = {
             key: self._on_boundary(each, equation) if isinstance(each, Equation) else each
@@ -94,8 +105,11 @@ class Problem:
         regions = dict.fromkeys(region for each in cut for region in each.regions)
         # Mistakes that need no geometry show up now, at least in the first piece of a piecewise.
         with suppress(MissingPieceError):
-            interior_terms(interior, self.domain.dim, regions)
-            for condition in conditions:
+            if is_scalar:
+                interior_terms(interior, self.domain.dim, regions)
+            else:
+                check_counts(interior, keyed, fields, self.domain.dim, regions)
+            for condition in conditions if is_scalar else ():
                 boundary_terms(condition, self.domain.dim, regions)
         vars(self).update(
             equation=equation,
@@ -121,10 +135,10 @@ class Problem:
 
     def _on_boundary(self, condition: Equation, equation: Equation) -> Equation:
         def placed(side: Expression) -> Expression:
-            # In the plane a scan finds the jumps of data, with no need for regions.
-            cut = self._cuts_data and self.domain.dim == 3
-            side = on_sides(side, self.domain, equation.residual.switches)
-            return outlined(side, self.domain, cut)
+            # In the plane a scan finds the jumps of a scalar's data, with no need for regions.
+            cut = self.domain.dim == 3 or not self.is_scalar
+            side = on_sides(side, self.domain, equation.residual.switches, cut)
+            return outlined(side, self.domain, cut and self._cuts_data)
 
         return _changed(condition, placed, self.axisymmetric)
 
@@ -178,6 +192,13 @@ def check_problem(problem: object) -> None:
         raise InputError(f"Expected a ps.Problem(equation, domain, bc), not {problem!r}.")
 
 
+def check_scalar(problem: Problem, what: str, remedy: str) -> None:
+    if not problem.is_scalar:
+        raise InputError(
+            f"{what} takes linear problems of second order in one scalar unknown. {remedy}"
+        )
+
+
 def interior_terms(equation: Equation, dim: int, inside: Collection[Any]) -> Linear:
     """The equation within the regions `inside`, if it can hold in the interior."""
     result = linear(equation, dim, inside)
@@ -223,6 +244,8 @@ def _as_equation(value: Any, name: str, example: str) -> Equation:
         return value
     if isinstance(value, sp.Eq):
         return Equation(value.lhs, value.rhs)
+    if isinstance(value, list | tuple) and value:
+        return stacked([_as_equation(each, name, example) for each in value])
     if isinstance(value, bool | np.bool_ | BooleanAtom):
         raise InputError(
             f"{name} is {value}, because Python compared its two sides. Put the side that holds u "

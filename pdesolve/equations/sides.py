@@ -26,19 +26,22 @@ from pdesolve.geometry.domain import Domain
 _SIGNED = (sp.Heaviside, sp.sign)
 
 
-def on_sides(side: Expression, domain: Domain, materials: Collection[Expression]) -> Expression:
+def on_sides(
+    side: Expression, domain: Domain, materials: Collection[Expression], cut: bool
+) -> Expression:
     """One side of a condition, with its data read point by point wherever that matters.
 
     `materials`, and whatever multiplies a derivative of u, belong to the body next to the boundary.
+    cut: whether jumps that cross the boundary are left to become regions.
     """
     if not side.may_jump or any(side is each for each in materials):
         return side
     if side.kind in ("multiply", "divide", "matmul", "dot") and any(map(_has_slope, side.operands)):
         return side
-    operands = [on_sides(each, domain, materials) for each in side.operands]
+    operands = [on_sides(each, domain, materials, cut) for each in side.operands]
     if side.kind == "sympy":
         formula = matched(side.detail, domain.dim)
-        if side.operands or (domain.dim == 3 and _may_be_cut(formula, domain)):
+        if side.operands or (cut and _may_be_cut(formula, domain)):
             return side
         return Expression("sympy", detail=_snapped(formula, domain))
     wheres = side.detail if side.kind == "piecewise" else ()

@@ -83,9 +83,12 @@ class Tabled(sp.Function):
             return sp.Float(float(spline.at(complex(argument), order)))
         return None
 
-    def _eval_derivative(self, variable: sp.Symbol) -> sp.Expr:
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
         argument, spline, order = self.args
-        return Tabled(argument, spline, order + 1) * argument.diff(variable)
+        return Tabled(argument, spline, order + 1)
+
+    def _eval_derivative(self, variable: sp.Symbol) -> sp.Expr:
+        return self.fdiff() * self.args[0].diff(variable)
 
     def _eval_evalf(self, precision: int) -> None:
         return None

@@ -19,6 +19,7 @@ from pdesolve.equations.contacts import check_ends, resistances
 from pdesolve.equations.ellipticity import check_elliptic, check_held, check_signs
 from pdesolve.equations.expression import Equation
 from pdesolve.equations.forms import PlacedForm, Region
+from pdesolve.equations.grids import Grid
 from pdesolve.equations.integrands import integrand
 from pdesolve.equations.interface import (
     Condition,
@@ -31,7 +32,13 @@ from pdesolve.equations.interface import (
 from pdesolve.equations.jumps import check_continuous
 from pdesolve.equations.linear import linear
 from pdesolve.equations.open_space import has_waves, outgoing_on
-from pdesolve.equations.problem import Problem, boundary_terms, check_problem, interior_terms
+from pdesolve.equations.problem import (
+    Problem,
+    boundary_terms,
+    check_problem,
+    check_scalar,
+    interior_terms,
+)
 from pdesolve.equations.selectors import selector
 from pdesolve.equations.sheets import PlacedSheets
 from pdesolve.equations.sources import with_sources
@@ -55,15 +62,8 @@ def compile_problems(
     """For problems with the `same_operator`, which share one partition, in a frame at `angle`."""
     for problem in problems:
         check_problem(problem)
-    current = [problem.traced() for problem in problems]
-    regions = tuple(dict.fromkeys((*extra, *(r for each in current for r in each.regions))))
-    try:
-        partition = current[0].domain.partition(regions, current[0].selectors, angle)
-    except InputError:
-        # Cutting along the jumps of a formula was our idea, so it must not be why a problem fails.
-        if all(each.uncut().regions == each.regions for each in current):
-            raise
-        return compile_problems([each.uncut() for each in current], extra, angle)
+        check_scalar(problem, "This", "Use ps.solve with its defaults.")
+    current, partition, regions = partitioned(problems, extra, angle)
     compilers = [_Compiler(problem, partition, regions) for problem in current]
     compilers[0].check_operator()
     for compiler in compilers[1:]:
@@ -72,8 +72,25 @@ def compile_problems(
     return [compiler.statement() for compiler in compilers]
 
 
+def partitioned(
+    problems: Sequence[Problem], extra: Sequence[Any] = (), angle: float = 0.0
+) -> tuple[list[Problem], Partition, tuple[Any, ...]]:
+    """The problems as they are traced, their partition, and the regions along which that is cut."""
+    current = [problem.traced() for problem in problems]
+    regions = tuple(dict.fromkeys((*extra, *(r for each in current for r in each.regions))))
+    try:
+        return current, current[0].domain.partition(regions, current[0].selectors, angle), regions
+    except InputError:
+        # Cutting along the jumps of a formula was our idea, so it must not be why a problem fails.
+        if all(each.uncut().regions == each.regions for each in current):
+            raise
+        return partitioned([each.uncut() for each in current], extra, angle)
+
+
 def same_operator(first: Problem, second: Problem) -> bool:
     """Whether two problems differ only in data, point sources and the fluxes of floating parts."""
+    if not (first.is_scalar and second.is_scalar):
+        return False
     if len(first.parts) != len(second.parts) or not same_domain(first.domain, second.domain):
         return False
     if (first.axisymmetric, first.interfaces) != (second.axisymmetric, second.interfaces):
@@ -120,7 +137,9 @@ def _insides(partition: Partition, regions: Sequence[Any]) -> list[Collection[An
     return [set(itertools.compress(regions, row)) for row in partition.memberships]
 
 
-class _Compiler:
+class Placing:
+    """A problem's regions and parts on a partition."""
+
     def __init__(self, problem: Problem, partition: Partition, requested: Sequence[Any]) -> None:
         self.problem, self.partition, self.requested = problem, partition, requested
         self.dim, self.frame = problem.domain.dim, partition.frame
@@ -131,6 +150,54 @@ class _Compiler:
         for cell in partition.cells:
             cells[cell.region].append(cell)
         self.regions = [Region(self.frame, each, problem.domain.bounds) for each in cells]
+
+    def existing_parts(self) -> Sequence[tuple[Any, Any]]:
+        parts, count = self.problem.parts, len(self.problem.selectors)
+        if len(parts) > count and (not count or self.partition.rest):
+            return parts
+        if rest := self.partition.rest:
+            raise InputError(
+                f"No boundary condition covers {', '.join(rest)}. Add one, or cover the rest of "
+                "the boundary with the key ..., as in {...: dn(u) == 0}."
+            )
+        if len(parts) > count and isinstance(parts[-1][1], PeriodicCondition):
+            raise InputError("The periodic condition under ... has no boundary left to act on.")
+        return parts[:count]
+
+    @cached_property
+    def faces(self) -> dict[int, dict[int, list[Face]]]:
+        """The boundary faces, by part and region."""
+        faces: dict[int, dict[int, list[Face]]] = {}
+        for cell in self.partition.cells:
+            for face in cell.boundary:
+                faces.setdefault(face.part, {}).setdefault(cell.region, []).append(face)
+        return faces
+
+    def paired(self, part: int, condition: PeriodicCondition | None) -> Periodic | Image:
+        parts = self.problem.parts
+        sources = [i for i, (_, each) in enumerate(parts) if isinstance(each, PeriodicCondition)]
+        images = [index for index, (_, each) in enumerate(parts) if each is None]
+        if condition is None:
+            return Image(sources[images.index(part)])
+        image = images[sources.index(part)]
+        shift = self.partition.translation(part, image)
+        if self.problem.axisymmetric and abs(shift[0]) > 1e-9:
+            raise InputError("A body of revolution can be periodic only along its axis, y.")
+        return Periodic(image, shift, condition.factor)
+
+    def lines(self, grids: Collection[Grid]) -> list[Array]:
+        if grids and self.frame.angle:
+            raise InputError(
+                "This layout follows slanted fibres, and gridded data need patches along the axes. "
+                "Solve once without layout=."
+            )
+        places = map(np.concatenate, zip(*(grid.lines for grid in grids)))
+        return [np.unique((a - o) / self.frame.scale) for a, o in zip(places, self.frame.origin)]
+
+
+class _Compiler(Placing):
+    def __init__(self, problem: Problem, partition: Partition, requested: Sequence[Any]) -> None:
+        super().__init__(problem, partition, requested)
         self.interiors = [interior_terms(problem.interior, self.dim, i) for i in self.insides]
         self.equations = [
             PlacedForm(each.terms, region, each)
@@ -147,7 +214,7 @@ class _Compiler:
             check_signs(equation, list(zip(self.interiors, self.regions)))
 
     def statement(self) -> Statement:
-        parts = self._existing_parts()
+        parts = self.existing_parts()
         for form in self.equations:
             self._note_complex(form, None)
         conditions = [self._condition(part, each) for part, (_, each) in enumerate(parts)]
@@ -198,13 +265,7 @@ class _Compiler:
         forms = [*self.equations, *(f for c in conditions if isinstance(c, Local) for f in c.forms)]
         terms = [form.terms for form in forms if isinstance(form, PlacedForm)]
         grids = {grid: None for each in terms if each.callables for grid in each.varied.grids}
-        if grids and self.frame.angle:
-            raise InputError(
-                "This layout follows slanted fibres, and gridded data need patches along the axes. "
-                "Solve once without layout=."
-            )
-        places = map(np.concatenate, zip(*(grid.lines for grid in grids)))
-        return [np.unique((a - o) / self.frame.scale) for a, o in zip(places, self.frame.origin)]
+        return self.lines(grids)
 
     def _sheets(self) -> PlacedSheets | None:
         if len(self.regions) == 1 or not any(each.has_steps for each in self.interiors):
@@ -214,35 +275,13 @@ class _Compiler:
         self.is_complex |= sheets.is_complex
         return sheets if jumps else None
 
-    def _existing_parts(self) -> Sequence[tuple[Any, Any]]:
-        parts, count = self.problem.parts, len(self.problem.selectors)
-        if len(parts) > count and (not count or self.partition.rest):
-            return parts
-        if rest := self.partition.rest:
-            raise InputError(
-                f"No boundary condition covers {', '.join(rest)}. Add one, or cover the rest of "
-                "the boundary with the key ..., as in {...: dn(u) == 0}."
-            )
-        if len(parts) > count and isinstance(parts[-1][1], PeriodicCondition):
-            raise InputError("The periodic condition under ... has no boundary left to act on.")
-        return parts[:count]
-
-    @cached_property
-    def _faces(self) -> dict[int, dict[int, list[Face]]]:
-        """The boundary faces, by part and region."""
-        faces: dict[int, dict[int, list[Face]]] = {}
-        for cell in self.partition.cells:
-            for face in cell.boundary:
-                faces.setdefault(face.part, {}).setdefault(cell.region, []).append(face)
-        return faces
-
     def _note_complex(self, form: PlacedForm, faces: tuple[int, int] | None) -> None:
         """Formulas say whether they are complex; callables are asked on points where they apply."""
         terms = form.terms
         self.is_complex |= terms.is_complex
         if self.is_complex or not terms.callables:
             return
-        pieces = form.region.cells if faces is None else self._faces[faces[0]][faces[1]]
+        pieces = form.region.cells if faces is None else self.faces[faces[0]][faces[1]]
         rules = [piece.rule(8) for piece in pieces[:: 1 + len(pieces) // 32]]
         points = self.frame.to_physical(np.hstack([rule.points for rule in rules]))
         normals = None if faces is None else np.hstack([np.asarray(r.normals) for r in rules])
@@ -257,29 +296,20 @@ class _Compiler:
             self.is_complex |= isinstance(condition.flux, complex)
             return Floating(condition.flux)
         if isinstance(condition, OutgoingCondition):
-            found = outgoing_on(self._faces[part], self.equations, self.partition, part)
+            found = outgoing_on(self.faces[part], self.equations, self.partition, part)
             self.is_complex |= has_waves(found)
             return found
-        parts = self.problem.parts
-        sources = [i for i, (_, each) in enumerate(parts) if isinstance(each, PeriodicCondition)]
-        images = [index for index, (_, each) in enumerate(parts) if each is None]
-        if condition is None:
-            return Image(sources[images.index(part)])
-        image = images[sources.index(part)]
-        self.is_complex |= isinstance(condition.factor, complex)
-        shift = self.partition.translation(part, image)
-        if self.problem.axisymmetric and abs(shift[0]) > 1e-9:
-            raise InputError("A body of revolution can be periodic only along its axis, y.")
-        return Periodic(image, shift, condition.factor)
+        self.is_complex |= isinstance(getattr(condition, "factor", 1), complex)
+        return self.paired(part, condition)
 
     def _local(self, part: int, condition: Equation) -> Local:
         forms = {}
-        for index in self._faces[part] if len(self.regions) > 1 else (0,):
+        for index in self.faces[part] if len(self.regions) > 1 else (0,):
             origin = boundary_terms(condition, self.dim, self.insides[index])
             if origin.terms.order < 0:
                 raise InputError(f"{condition} says nothing about u on part of its boundary.")
             if origin.terms.order == 0 and not self.interiors[index].flux.coefficients.constant:
-                key, faces = self.problem.parts[part][0], self._faces[part][index]
+                key, faces = self.problem.parts[part][0], self.faces[part][index]
                 check_held(key, self.interiors[index], self.regions[index], faces)
             forms[index] = PlacedForm(origin.terms, self.regions[index], origin)
             self._note_complex(forms[index], (part, index))

@@ -15,11 +15,11 @@ from pdesolve.equations.interface import Statement
 from pdesolve.errors import InputError
 from pdesolve.geometry.interface import Frame
 from pdesolve.results.piece import PatchPiece, Piece
+from pdesolve.results.polynomial import Polynomial, PolynomialPiece
 from pdesolve.results.solution import Solution
-from pdesolve.solver.energy.piece import Polynomial, PolynomialPiece
-from pdesolve.solver.energy.polynomials import tensor_rule, tensor_tables
 from pdesolve.solver.energy.tables import boxes
 from pdesolve.spaces.field import Field
+from pdesolve.spaces.legendre import tensor_rule, tensor_tables
 
 
 class Span(Protocol):

@@ -15,9 +15,9 @@ from pdesolve.arrays import Array, chunks, sums
 from pdesolve.discretisation.functionals import Readings
 from pdesolve.discretisation.norms import flux_scales, radial_roots, value_scales
 from pdesolve.solver.energy.attempt import NOISE_PROBES, Attempt
-from pdesolve.solver.energy.polynomials import degrees, tabulate
 from pdesolve.solver.energy.residuals import FaceResiduals, Indicators, add_interiors
 from pdesolve.solver.energy.witnesses import Witnesses
+from pdesolve.spaces.legendre import degrees, tabulate
 
 LOCAL_SAFETY = {1: 6.0, 2: 2.5, 3: 2.5}
 _BALANCE = 1.3

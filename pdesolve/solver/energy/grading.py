@@ -12,10 +12,10 @@ from pdesolve.deadline import check_time
 from pdesolve.discretisation.layers import split_off_layer
 from pdesolve.discretisation.layout import Branch, leaves
 from pdesolve.discretisation.setting import Setting
-from pdesolve.solver.energy.polynomials import tensor_rule
 from pdesolve.solver.energy.scalar import ScalarOperator
 from pdesolve.solver.energy.singular import places_of
 from pdesolve.solver.energy.tables import Patches, boxes
+from pdesolve.spaces.legendre import tensor_rule
 
 SMALLEST = 1e-10
 """The least width of a patch that is split. Below it, rounded points spoil the estimate."""

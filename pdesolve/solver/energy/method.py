@@ -15,6 +15,7 @@ from pdesolve.discretisation.layout import Layout, leaves, replay
 from pdesolve.discretisation.setting import Setting
 from pdesolve.memory import OverBudget
 from pdesolve.results.piece import Piece
+from pdesolve.results.polynomial import Polynomial, PolynomialPiece
 from pdesolve.results.report import Report
 from pdesolve.solver.energy.attempt import Attempt
 from pdesolve.solver.energy.enrichment import Enrichment, edges_of, is_resolved
@@ -22,14 +23,13 @@ from pdesolve.solver.energy.estimate import Estimate, estimate
 from pdesolve.solver.energy.forecast import SolidRefiner
 from pdesolve.solver.energy.grading import Grader
 from pdesolve.solver.energy.limits import check_suited
-from pdesolve.solver.energy.piece import Polynomial, PolynomialPiece
-from pdesolve.solver.energy.polynomials import trefftz_size
 from pdesolve.solver.energy.refinement import PlanarRefiner
 from pdesolve.solver.energy.scalar import ScalarOperator
 from pdesolve.solver.energy.system import Rough, System
 from pdesolve.solver.energy.tables import Patches, boxes
 from pdesolve.solver.energy.witnesses import Witnesses
 from pdesolve.solver.loop import COARSEST, Trial
+from pdesolve.spaces.legendre import trefftz_size
 
 
 class Energy:

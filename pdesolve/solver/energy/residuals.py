@@ -10,10 +10,10 @@ import numpy as np
 from pdesolve.arrays import Array
 from pdesolve.solver.energy.assembly import Assembly
 from pdesolve.solver.energy.attempt import Attempt
-from pdesolve.solver.energy.polynomials import derivatives, tensor_modes
 from pdesolve.solver.energy.scales import Scales
 from pdesolve.solver.energy.tables import Interior, Patches
 from pdesolve.solver.energy.traces import flat
+from pdesolve.spaces.legendre import derivatives, tensor_modes
 
 _ON_FACES = {1: 1.0, 2: 1.0, 3: 0.56}
 """The share of the local margin that the residuals on faces need."""

@@ -15,9 +15,9 @@ from pdesolve.equations.divergence import divergence_forms
 from pdesolve.equations.interface import Statement
 from pdesolve.geometry.interface import Rule
 from pdesolve.solver.energy.operators import Loads, Sides, Volume
-from pdesolve.solver.energy.polynomials import derivatives
 from pdesolve.solver.energy.system import System
 from pdesolve.solver.energy.tables import Faces, Patches, Unsuited
+from pdesolve.spaces.legendre import derivatives
 
 
 class ScalarOperator:

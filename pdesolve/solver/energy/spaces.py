@@ -12,8 +12,8 @@ import numpy as np
 
 from pdesolve.arrays import Array, chunks
 from pdesolve.solver.energy.operators import Loads, Operator
-from pdesolve.solver.energy.polynomials import degrees, derivative_moments
 from pdesolve.solver.energy.tables import Interior, Patches
+from pdesolve.spaces.legendre import degrees, derivative_moments
 from pdesolve.threads import on_all_cores
 
 

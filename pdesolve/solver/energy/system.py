@@ -12,9 +12,9 @@ from pdesolve.linalg.multifrontal import Factors, mirrored
 from pdesolve.linalg.twolevel import TwoLevel
 from pdesolve.solver.energy.assembly import Assembly, in_precision
 from pdesolve.solver.energy.operators import Loads, Operator
-from pdesolve.solver.energy.polynomials import tabulate
 from pdesolve.solver.energy.tables import Patches
 from pdesolve.solver.energy.traces import flat, products, traces
+from pdesolve.spaces.legendre import tabulate
 
 _SOFTEST = 1e5
 """How many times larger than its data a solution in single precision may be, and be believed."""

@@ -14,7 +14,7 @@ from pdesolve.errors import InputError
 from pdesolve.geometry.interface import Cell, Partition, Rule
 from pdesolve.geometry.solid.contacts import Meeting, meetings_of
 from pdesolve.geometry.solid.tables import face_rules
-from pdesolve.solver.energy.polynomials import (
+from pdesolve.spaces.legendre import (
     derivatives,
     tabulate,
     tensor_rule,

@@ -10,8 +10,8 @@ import numpy as np
 
 from pdesolve.arrays import Array, chunks
 from pdesolve.solver.energy.operators import Sides
-from pdesolve.solver.energy.polynomials import degrees, profiles
 from pdesolve.solver.energy.tables import Faces, Patches
+from pdesolve.spaces.legendre import degrees, profiles
 from pdesolve.threads import on_all_cores
 
 

@@ -13,9 +13,9 @@ import numpy as np
 from pdesolve.arrays import Array, chunks
 from pdesolve.geometry.interface import Cell, Frame
 from pdesolve.results.piece import PatchPiece, Piece, derivative_operator
-from pdesolve.solver.energy.polynomials import degrees, profiles, tensor_rule, tensor_tables
 from pdesolve.spaces.basis import Basis, general_basis
 from pdesolve.spaces.field import Field
+from pdesolve.spaces.legendre import degrees, profiles, tensor_rule, tensor_tables
 from pdesolve.spaces.profiles import Family
 from pdesolve.spaces.ridges import VALUE, Ridges
 from pdesolve.spaces.singular.functions import Functions
