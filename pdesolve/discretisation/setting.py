@@ -22,7 +22,7 @@ from pdesolve.equations.interface import (
     Statement,
     Suspects,
 )
-from pdesolve.geometry.interface import Cell, Corner, Rule
+from pdesolve.geometry.interface import Cell, Corner, Partition, Rule
 from pdesolve.spaces.basis import Compression, wave_compression
 from pdesolve.spaces.media import Media, Medium
 from pdesolve.spaces.profiles import Family
@@ -100,14 +100,7 @@ class Setting:
         return [np.unique(np.concatenate(places)) for places in zip(*found)]
 
     def grid_cuts(self, lower: Array, upper: Array) -> tuple[Array, Array]:
-        """For boxes (n, d), the axis and place of the middle line across each, or axis -1."""
-        axes, places, most = np.full(len(lower), -1), np.zeros(len(lower)), np.zeros(len(lower))
-        for axis, lines in enumerate(self.lines):
-            first, last = lines.searchsorted([lower[:, axis] + 1e-11, upper[:, axis] - 1e-11])
-            more = last - first > most
-            axes[more], most[more] = axis, (last - first)[more]
-            places[more] = lines[(first + last)[more] // 2]
-        return axes, places
+        return grid_cuts(self.lines, lower, upper)
 
     def infinite_parts(self, tol: float) -> list[int]:
         """The parts through which the flux is infinite, so that no tolerance can bound it."""
@@ -139,15 +132,7 @@ class Setting:
 
     @cached_property
     def is_boxy(self) -> bool:
-        """Whether it is a solid whose faces are all normal to axes."""
-        partition, cells = self.partition, self.partition.cells
-        if self.dim < 3 or partition.circles:
-            return False
-        if any(abs(edge.axes[2]).max() < 1 - 1e-14 for edge in partition.corners):
-            return False
-        faces = [face for cell in cells for face in cell.boundary]
-        faces += [face for _, _, face in partition.interfaces(cells)]
-        return all((face.upper - face.lower).min() < 1e-14 for face in faces)
+        return is_boxy(self.partition)
 
     def waves(self, degree: int, wave: complex) -> Compression:
         """Shared by patches that differ in size only by rounding."""
@@ -302,3 +287,26 @@ def has_reaction(statement: Statement, cell: Cell) -> bool:
 def _has_term(coefficients: Coefficients) -> bool:
     zeroth = coefficients.zeroth
     return zeroth is not None and (len(zeroth) > 1 or bool(zeroth.any()))
+
+
+def grid_cuts(lines: Sequence[Array], lower: Array, upper: Array) -> tuple[Array, Array]:
+    """For boxes (n, d), the axis and place of the middle one of the `lines` across each, or -1."""
+    axes, places, most = np.full(len(lower), -1), np.zeros(len(lower)), np.zeros(len(lower))
+    for axis, own in enumerate(lines):
+        first, last = own.searchsorted([lower[:, axis] + 1e-11, upper[:, axis] - 1e-11])
+        more = last - first > most
+        axes[more], most[more] = axis, (last - first)[more]
+        places[more] = own[(first + last)[more] // 2]
+    return axes, places
+
+
+def is_boxy(partition: Partition) -> bool:
+    """Whether it is a solid whose faces are all normal to axes."""
+    cells = partition.cells
+    if len(partition.frame.origin) < 3 or partition.circles:
+        return False
+    if any(abs(edge.axes[2]).max() < 1 - 1e-14 for edge in partition.corners):
+        return False
+    faces = [face for cell in cells for face in cell.boundary]
+    faces += [face for _, _, face in partition.interfaces(cells)]
+    return all((face.upper - face.lower).min() < 1e-14 for face in faces)

@@ -47,6 +47,11 @@ class Fields:
     def expressions(self) -> list[Expression]:
         return [Expression("u", detail=None if each == USUAL else each) for each in self.unknowns]
 
+    @property
+    def radial(self) -> list[int]:
+        """The first component of each vector."""
+        return [span[0] for each, span in self.spans.items() if each.size]
+
     def indices(self, node: Any) -> range:
         """Those of an unknown's own node."""
         if not isinstance(node, Expression) or node.kind != "u":
@@ -57,6 +62,9 @@ class Fields:
 
     def owner(self, field: int) -> Unknown:
         return next(each for each, span in self.spans.items() if field in span)
+
+
+LONE = Fields()
 
 
 def stacked(equations: Sequence[Equation]) -> Equation:
@@ -95,13 +103,13 @@ def classified(equation: Expression, conditions: Sequence[Expression]) -> tuple[
     is_linear = max(map(_degree, residuals)) <= 1
     is_lone = [each.size for each in fields.unknowns] == [None]
     has_lists = any(each.operands[0].kind == "stack" for each in residuals)
-    return fields, is_linear, is_linear and is_lone and not has_lists and _order(equation) <= 2
+    return fields, is_linear, is_linear and is_lone and not has_lists and order_of(equation) <= 2
 
 
-def _order(node: Expression) -> int:
+def order_of(node: Expression) -> int:
     if node.kind == "u" or not node.has_unknown:
         return 0
-    return _ORDERS.get(node.kind, 0) + max(map(_order, node.operands))
+    return _ORDERS.get(node.kind, 0) + max(map(order_of, node.operands))
 
 
 def _degree(node: Expression) -> int:

@@ -11,13 +11,16 @@ import numpy as np
 import sympy as sp
 
 from pdesolve.arrays import Array
+from pdesolve.equations.calculus import slot_of
 from pdesolve.equations.callables import Sampled
 from pdesolve.equations.cores import Core, bounds, cores_of
 from pdesolve.equations.cuts import outlined
 from pdesolve.equations.expression import Equation, Expression, as_expression
+from pdesolve.equations.fields import LONE, Fields
 from pdesolve.equations.formulas import Formulas, show_point
-from pdesolve.equations.lowering import Lowering, region_key
+from pdesolve.equations.lowering import region_key
 from pdesolve.equations.symbols import symbols_in, x
+from pdesolve.equations.tensors import lowering_for
 from pdesolve.errors import InputError
 from pdesolve.geometry.domain import Domain
 from pdesolve.geometry.interface import Frame
@@ -51,25 +54,28 @@ class RegionIntegrand:
         self._inputs = sorted(symbols_in(formula), key=str) if self.cores else []
         rows = formula, *(core.expression for core in self.cores), *self._inputs
         self._formulas = Formulas(rows, callables)
-        self._axes = {
-            name: tuple(map("xyz".index, name[2:]))
-            for name in self._formulas.program.inputs
-            if name[0] == "u"
+        slots = {name: slot_of(name) for name in self._formulas.program.inputs if name[0] == "u"}
+        self._places = {
+            name: (len(axes), (*axes, field) if name[1:2].isdigit() else axes)
+            for name, (field, axes) in slots.items()
         }
-        self.order = max(map(len, self._axes.values()), default=-1)
+        self.order = max((order for order, _ in self._places.values()), default=-1)
         self.is_smooth = not (cores or self._formulas.callables)
         self.is_linear = _power(formula) <= 1
         self.uses_normals, self.is_complex = self._formulas.uses_normals, False
 
     def __call__(self, points: Array, normals: Array | None = None, *derivatives: Array) -> Array:
-        """Values (m,), from physical points (d, m) and u (m,), ∇u (d, m) and ∇∇u (d, d, m)."""
+        """Values (m,), from physical points (d, m) and u (m,), ∇u (d, m) and ∇∇u (d, d, m).
+
+        Several fields lie along a further axis, before the last.
+        """
         values = self.rows(points, normals, *derivatives)[0]
         self.check(points, values)
         return values
 
     def rows(self, points: Array, normals: Array | None, *derivatives: Array) -> Array:
         """Its values, finite or not; then those of its cores, if any, and of its inputs."""
-        unknowns = {name: derivatives[len(axes)][axes] for name, axes in self._axes.items()}
+        unknowns = {name: derivatives[n][index] for name, (n, index) in self._places.items()}
         lower, upper = self._domain.bounds
         region = self._contains, float(np.max(np.subtract(upper, lower)))
         if self.has_hoop:
@@ -125,10 +131,14 @@ class Integrand:
     """An expression to integrate. `regions` are the shapes and names that it depends on.
 
     revolved: whether x is a radius, so that divergences have a hoop term.
+    fields: the unknowns that it may hold.
     """
 
-    def __init__(self, expression: Expression, domain: Domain, revolved: bool = False) -> None:
+    def __init__(
+        self, expression: Expression, domain: Domain, revolved: bool = False, fields: Fields = LONE
+    ) -> None:
         self._expression, self._domain, self._revolved = expression, domain, revolved
+        self._fields = fields
         self.regions = expression.regions
 
     def within(
@@ -145,9 +155,15 @@ class Integrand:
         """
         inside = set(itertools.compress(regions, membership))
         dim, expression = self._domain.dim, self._expression
-        key = "integrand", dim, self._revolved, region_key(expression, inside)
+        key = (
+            "integrand",
+            dim,
+            self._revolved,
+            self._fields.unknowns,
+            region_key(expression, inside),
+        )
         if key not in expression.compiled:
-            lowering = Lowering(dim, inside, revolved=self._revolved)
+            lowering = lowering_for(expression, self._fields, dim, inside, self._revolved)
             lowered = lowering.expanded(lowering.scalar(expression))
             if lowering.points:
                 raise InputError("delta cannot be integrated. Evaluate the solution at its point.")
@@ -158,13 +174,18 @@ class Integrand:
         if not is_complex:  # The length of a real gradient has no kink where a component vanishes.
             real = (each for each in symbols_in(formula) if each.name[0] == "u")
             formula = formula.xreplace({sp.Abs(each) ** 2: each**2 for each in real})
-        has_hoop = self._revolved and any(n.kind in ("div", "laplacian") for n in expression.walk())
+        kinds = ("div", "laplacian", *["grad"] * (self._fields.count > 1))
+        has_hoop = self._revolved and any(node.kind in kinds for node in expression.walk())
         cores = cores_of((formula,), is_complex)
         return RegionIntegrand(formula, callables, self._domain, cores, has_hoop)
 
 
 def integrand(
-    expression: Any, domain: Domain, cut: bool = False, revolved: bool = False
+    expression: Any,
+    domain: Domain,
+    cut: bool = False,
+    revolved: bool = False,
+    fields: Fields = LONE,
 ) -> Integrand:
     """A scalar expression in u, its derivatives, the coordinates and the normal.
 
@@ -172,4 +193,4 @@ def integrand(
     """
     if isinstance(expression, Equation):
         raise InputError(f"{expression} is an equation. Give an expression, such as dn(u).")
-    return Integrand(outlined(as_expression(expression), domain, cut), domain, revolved)
+    return Integrand(outlined(as_expression(expression), domain, cut), domain, revolved, fields)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import sympy as sp
 
 from pdesolve.arrays import Array
 from pdesolve.equations.axis import ON_AXIS
-from pdesolve.equations.calculus import Slot
+from pdesolve.equations.calculus import Slot, unknowns_in
 from pdesolve.equations.conditions import FloatingCondition, OutgoingCondition
 from pdesolve.equations.contacts import check_ends, resistances
 from pdesolve.equations.expression import Equation
@@ -30,7 +31,7 @@ class Model:
 
     forms, places: by `Cell.region`, the `WeakForm` and the `Region` that evaluates formulas.
     conditions, keys: by `Face.part`. A condition has its `Rows` by region; the axis has None.
-    sources: their strengths are arrays, by field, and hold any girth.
+    sources: their strengths are arrays, by field.
     regions, lines, contacts: as in a `Statement`. A contact's resistance is positive.
     """
 
@@ -45,6 +46,7 @@ class Model:
         parts = placing.existing_parts()
         self.keys = [key for key, _ in parts]
         self.conditions = [self._condition(placing, part, *each) for part, each in enumerate(parts)]
+        self.axis = next((part for part, (_, each) in enumerate(parts) if each is ON_AXIS), -2)
         self.contacts = (
             resistances(current.joints, self.partition, placing.insides) if current.joints else {}
         )
@@ -56,7 +58,7 @@ class Model:
                 )
         formulas = [rows.values for _, rows in self.all_rows()]
         self.lines = placing.lines({grid: None for each in formulas for grid in each.grids})
-        self.sources = list(self._sources(problem))
+        self.sources = list(self._sources())
         self.is_complex = (
             any(self._is_complex(*each) for each in self.all_rows())
             or any(np.iscomplexobj(each.strength) for each in self.sources)
@@ -70,6 +72,33 @@ class Model:
         """The fields that jump at a contact."""
         fields = enumerate(self.halves)
         return [i for i, half in fields if half == 1 and not self.fields.owner(i).size]
+
+    @cached_property
+    def is_steep(self) -> bool:
+        """Whether the coefficients of the highest terms in a divergence depend on the unknowns."""
+        return min(self.halves) > 0 and any(
+            form.is_quasilinear
+            and len(form.tests[row].axes) == len(slot.axes) == self.halves[slot.field]
+            and unknowns_in(form.rows.slopes.expressions[place])
+            for form in self.forms
+            for row, slot, place in form.rows.entries
+        )
+
+    @cached_property
+    def has_steep_slopes(self) -> bool:
+        """Whether the derivatives of a flux depend on those of the unknowns."""
+        return any(
+            form.tests[row].axes
+            and any("_" in s.name for s in unknowns_in(form.rows.slopes.expressions[place]))
+            for form in self.forms
+            for row, _, place in form.rows.entries
+        )
+
+    def girths(self, points: Array) -> Array:
+        """As in a `Statement`."""
+        frame = self.partition.frame
+        radii = abs(frame.origin[0] + frame.scale * points[0])
+        return 2 * np.pi * radii if self.axisymmetric else np.ones(radii.shape)
 
     def name(self, part: int) -> str:
         return "the rest of the boundary" if self.keys[part] is ... else repr(self.keys[part])
@@ -99,7 +128,7 @@ class Model:
             found[region] = piece.rows
         return found
 
-    def _sources(self, problem: Problem) -> Iterator[PointSource]:
+    def _sources(self) -> Iterator[PointSource]:
         for point in {point: None for form in self.forms for point in form.sources}:
             unit = self.partition.frame.to_unit(np.array(point)[:, None])
             region = next((i for i, each in enumerate(self.places) if each.contains(unit)[0]), None)
@@ -109,11 +138,7 @@ class Model:
                 )
             if point in self.forms[region].sources:
                 values = self.places[region].sample(self.forms[region].sources[point], unit)
-                is_on_axis = (
-                    self.axisymmetric and abs(point[0]) < 1e-12 * self.partition.frame.scale
-                )
-                girth = 2 * np.pi * point[0] if self.axisymmetric and not is_on_axis else 1
-                yield PointSource(unit[:, 0], girth * np.hstack(values), is_on_axis=is_on_axis)
+                yield PointSource(unit[:, 0], np.hstack(values))
 
     def _is_complex(self, region: int, rows: Rows) -> bool:
         place = self.places[region]

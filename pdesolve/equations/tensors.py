@@ -11,7 +11,7 @@ import sympy as sp
 from pdesolve.arrays import Array
 from pdesolve.equations.calculus import slope
 from pdesolve.equations.expression import Expression
-from pdesolve.equations.fields import Fields
+from pdesolve.equations.fields import Fields, order_of
 from pdesolve.equations.lowering import Lowering, symbols_named
 from pdesolve.equations.symbols import NORMALS, symbols_in, x
 from pdesolve.errors import InputError
@@ -182,6 +182,17 @@ class TensorLowering(Lowering):
         if node.detail >= self.dim:
             raise InputError(f"{node} uses {'xyz'[node.detail]}, but the domain is {self.dim}D.")
         return self._derivative(self(operand), node.detail, node)
+
+
+def lowering_for(
+    expression: Expression, fields: Fields, dim: int, inside: Collection[Any], revolved: bool
+) -> Lowering:
+    """For an expression in a solution."""
+    if fields.unknowns[0].size or fields.count > 1 or order_of(expression) > 2:
+        return TensorLowering(dim, inside, fields, revolved)
+    lowering = Lowering(dim, inside, revolved=revolved)
+    lowering.fields = fields
+    return lowering
 
 
 def _array(entries: Any) -> Array:

@@ -313,6 +313,16 @@ class WeakForm:
         second = (term(a, b) * normals[a] * normals[b] for a in axes for b in axes)
         return [sp.Add(*map(sp.Mul, first, normals)), sp.Add(*second)][: self.halves[field]]
 
+    def reported_flux(self, field: int) -> sp.Expr:
+        """That of a scalar leaves out what is carried, as in a linear problem."""
+        flux = self.fluxes(field)[0] if self.halves[field] else ZERO
+        if self._lowering.fields.owner(field).size:
+            return flux
+        return flux - sum(
+            self.girth * NORMALS[axis] * _carried(self.terms.get(Slot(field, (axis,)), ZERO))
+            for axis in range(self._lowering.dim)
+        )
+
     @cached_property
     def edge(self) -> Rows:
         """All `fluxes`, and then the equations of the pressures."""
@@ -320,6 +330,15 @@ class WeakForm:
         found = [each for field in fields for each in self.fluxes(field)]
         found += [self.girth * self.terms[Slot(i)] for i in fields if not self.halves[i]]
         return Rows(found, self._lowering.callables)
+
+
+def _carried(term: sp.Expr) -> sp.Expr:
+    """Its parts that hold no derivative of an unknown."""
+    if not any("_" in each.name for each in unknowns_in(term)):
+        return term
+    if term.is_Add or term.is_Mul:
+        return term.func(*map(_carried, term.args))
+    return ZERO
 
 
 def weak_form(piece: Lowered, order: tuple[int, ...], halves: tuple[int, ...]) -> WeakForm:

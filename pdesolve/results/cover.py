@@ -15,6 +15,7 @@ from pdesolve.equations.expression import Equation, as_expression
 from pdesolve.equations.forms import PlacedForm
 from pdesolve.equations.integrands import RegionIntegrand, integrand
 from pdesolve.equations.lowering import unknown
+from pdesolve.equations.model import Model
 from pdesolve.equations.selectors import selector
 from pdesolve.equations.tracing import with_traces
 from pdesolve.errors import InputError
@@ -51,20 +52,27 @@ class Tile(NamedTuple):
 
 
 class Flux:
-    """n · K∇u as an integrand, with the K of a solution's own equation, and any factor 2πx."""
+    """n · K∇u as an integrand, with the K of a solution's own equation, and any factor 2πx.
+
+    Of a component of a vector, it is all that stands under div.
+    """
 
     regions = ()
 
-    def __init__(self, solution: Solution) -> None:
-        self._domain = solution.domain
-        self._forms = solution.statement(", or integrate k * dn(u) with your own k").fluxes
+    def __init__(self, solution: Solution, field: int = 0) -> None:
+        self._domain, self._field = solution.domain, field
+        self._statement = solution.statement(", or integrate k * dn(u) with your own k")
 
     def in_material(self, region: int, is_complex: bool) -> RegionIntegrand:
-        form = self._forms[region]
-        assert isinstance(form, PlacedForm)
-        formula = sp.Add(*(each * unknown(axis) for axis, each in enumerate(form.terms.groups[1])))
+        if isinstance(self._statement, Model):
+            weak = self._statement.forms[region]
+            formula, callables = weak.reported_flux(self._field), weak.rows.callables
+        else:
+            assert isinstance(form := self._statement.fluxes[region], PlacedForm)
+            formula = sp.Add(*(k * unknown(axis) for axis, k in enumerate(form.terms.groups[1])))
+            callables = form.terms.callables
         cores = cores_of((formula,), is_complex)
-        return RegionIntegrand(formula, form.terms.callables, self._domain, cores)
+        return RegionIntegrand(formula, callables, self._domain, cores)
 
     def __repr__(self) -> str:
         return "the flux"
@@ -118,7 +126,11 @@ def _off_axis(tile: Tile) -> Tile:
 
 def _tiles(solution: Solution, given: Any, over: Any, cut: bool, weighted: bool) -> Iterator[Tile]:
     domain, is_complex, revolved = solution.domain, solution.is_complex, solution.axisymmetric
-    whole = given if isinstance(given, Flux) else integrand(given, domain, cut, revolved)
+    whole = (
+        given
+        if isinstance(given, Flux)
+        else integrand(given, domain, cut, revolved, solution.fields)
+    )
     on_surface, is_inner = is_surface(domain, over), isinstance(over, Surface)
     shapes = [over.behind(domain)] if is_inner else [] if on_surface or over is None else [over]
     regions = list(dict.fromkeys([*solution.regions, *whole.regions, *shapes]))

@@ -99,7 +99,18 @@ def _is_too_steep(contact: Contact, spot: Spot, power: int) -> bool:
     for points, normals, radii in contact.rays(spot, max(1e-9, 1e-5 * size) * np.array([1, 100])):
         values = jet(tile.piece, points, 0)[0]
         turning, radial = (
-            abs(tile.values(points, normals, [values, (1 + abs(values)) * each / radii]))
+            abs(
+                tile.values(
+                    points,
+                    normals,
+                    [
+                        values,
+                        (1 + abs(values))
+                        * each.reshape(len(each), *[1] * (values.ndim - 1), -1)
+                        / radii,
+                    ],
+                )
+            )
             for each in (spot.around(points), spot.offsets(points) / radii)
         )
         near, far = turning * radii**power

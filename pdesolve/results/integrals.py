@@ -7,6 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from pdesolve.equations.cuts import outlined
+from pdesolve.equations.expression import Expression, as_expression
+from pdesolve.equations.tensors import lowering_for
 from pdesolve.errors import InputError, ToleranceError
 from pdesolve.geometry.integration import Goal, Outcome, adaptive_integral
 from pdesolve.results.cover import Flux, Tile, cover, is_surface
@@ -17,7 +20,10 @@ from pdesolve.results.solution import Solution
 from pdesolve.results.spots import KINDS, Spot
 
 
-def integrate(solution: Solution, expression: Any, over: Any) -> float | complex:
+def integrate(solution: Solution, expression: Any, over: Any) -> Any:
+    if shape := _shape(solution, expression):
+        whole = as_expression(expression)
+        return np.reshape([integrate(solution, whole[i], over) for i in np.ndindex(shape)], shape)
     # Within a solid, shapes follow a jump more cheaply than level sets do, if they can be cut out.
     is_cut = solution.domain.dim == 3 and not is_surface(solution.domain, over)
     tiles = cover(solution, expression, over, is_cut, weighted=True)
@@ -53,7 +59,7 @@ def integrate(solution: Solution, expression: Any, over: Any) -> float | complex
     return complex(value) if any(tile.function.is_complex for tile in tiles) else value.real
 
 
-def mean(solution: Solution, expression: Any, over: Any) -> float | complex:
+def mean(solution: Solution, expression: Any, over: Any) -> Any:
     total, measure = integrate(solution, expression, over), integrate(solution, 1, over)
     if not measure:
         raise InputError(
@@ -63,13 +69,25 @@ def mean(solution: Solution, expression: Any, over: Any) -> float | complex:
     return total / measure
 
 
-def flux(solution: Solution, over: Any) -> float | complex:
+def flux(solution: Solution, over: Any, of: Any) -> Any:
     if not is_surface(solution.domain, over):
         raise InputError(
             f"A flux passes through a boundary or a surface, and {over!r} is neither. Give a "
             "boundary's name, ... for the whole boundary, ps.outline(shape) or ps.section."
         )
-    return integrate(solution, Flux(solution), over)
+    span = solution.fields.indices(solution.main("flux(over, of=...)") if of is None else of)
+    found = [integrate(solution, Flux(solution, field), over) for field in span]
+    return np.array(found) if solution.fields.owner(span[0]).size else found[0]
+
+
+def _shape(solution: Solution, expression: Any) -> tuple[int, ...]:
+    """Integrals of a vector or a matrix go by components."""
+    if not isinstance(expression, Expression) or solution.fields.count == 1:
+        return ()
+    whole, dim = outlined(expression, solution.domain), solution.domain.dim
+    return np.shape(
+        lowering_for(whole, solution.fields, dim, whole.regions, solution.axisymmetric)(whole)
+    )
 
 
 def samplers(solution: Solution, tiles: Sequence[Tile], tol: float) -> list[Sampler]:
@@ -109,7 +127,7 @@ def _goal(solution: Solution, order: int) -> Goal:
 
 
 def _uncertainty(solution: Solution) -> Uncertainty:
-    level, spread = solution.spread
+    level, spread = (np.array(each)[..., None] for each in solution.spread)
     return Uncertainty(_accuracy(solution) * spread, 1e-13 * (abs(level) + spread))
 
 

@@ -18,7 +18,12 @@ from pdesolve.spaces.singular.functions import Functions
 
 
 class Piece(ABC):
-    """One patch of a solution, on which u = `network` + `singular_part`."""
+    """One patch of a solution, on which u = `network` + `singular_part`.
+
+    radial: the fields that are radial components in a body of revolution.
+    """
+
+    radial: Sequence[int] = ()
 
     def __init__(self, frame: Frame, cells: Sequence[Cell], degree: int) -> None:
         self.frame, self.cells, self.degree = frame, cells, degree
@@ -30,7 +35,10 @@ class Piece(ABC):
 
     @abstractmethod
     def derivatives(self, points: Array, orders: Sequence[tuple[int, ...]]) -> Array:
-        """For each tuple of axes, that derivative of u in unit coordinates: (orders, m)."""
+        """For each tuple of axes, that derivative of u in unit coordinates: (orders, m).
+
+        With several fields it is (orders, fields, m).
+        """
 
     @property
     def box(self) -> tuple[Array, Array]:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pdesolve.arrays import Array, chunks
+from pdesolve.errors import InputError
 from pdesolve.geometry.interface import Cell, Frame
 from pdesolve.results.piece import PatchPiece, Piece, derivative_operator
 from pdesolve.spaces.basis import Basis, general_basis
@@ -22,7 +23,7 @@ from pdesolve.spaces.singular.functions import Functions
 
 
 class Polynomial(NamedTuple):
-    """Legendre `coefficients` in ξ = stretch @ (x - center)."""
+    """Legendre `coefficients`, (N,) or (fields, N), in ξ = stretch @ (x - center)."""
 
     center: Array
     stretch: Array
@@ -43,6 +44,7 @@ class PolynomialPiece(PatchPiece):
     ) -> None:
         Piece.__init__(self, frame, [cell], polynomial.degree)
         self._family, self._terms = family, terms
+        self.polynomial = polynomial
         self._center, self._stretch, _, self._coefficients = polynomial
 
     @property
@@ -51,6 +53,8 @@ class PolynomialPiece(PatchPiece):
 
     @cached_property
     def field(self) -> Field:  # type: ignore[override]
+        if self._coefficients.ndim > 1:
+            raise InputError("A patch of several unknowns is no single network. Use solution[d].")
         basis, conversion = _conversion(self._family, len(self._center), self.degree)
         stretch = basis.ridges.stretch @ self._stretch
         ridges = Ridges(self._family, self._center, stretch, self.degree + 1, self.degree)
@@ -60,9 +64,10 @@ class PolynomialPiece(PatchPiece):
 
     def derivatives(self, points: Array, orders: Sequence[tuple[int, ...]]) -> Array:
         dim, count, stretch = len(points), self.degree + 1, self._stretch.tolist()
-        table = np.zeros([count] * dim, self._coefficients.dtype)
-        table[*degrees(dim, self.degree)] = self._coefficients
-        result = np.zeros((len(orders), points.shape[1]), table.dtype)
+        fields = self._coefficients.shape[:-1]
+        table = np.zeros([*fields, *[count] * dim], self._coefficients.dtype)
+        table[..., *degrees(dim, self.degree)] = self._coefficients
+        result = np.zeros((len(orders), *fields, points.shape[1]), table.dtype)
         for run in chunks(points.shape[1], count ** (dim - 1), 2**16):
             local = self._stretch @ (points[:, run] - self._center[:, None])
             lines = profiles(local, self.degree, max(map(len, orders)))
@@ -72,7 +77,7 @@ class PolynomialPiece(PatchPiece):
                     if factor := math.prod(stretch[turn][axis] for turn, axis in zip(turns, axes)):
                         if (counts := tuple(map(turns.count, range(dim)))) not in sums:
                             sums[counts] = _summed(table, lines, counts)
-                        row[run] += factor * sums[counts]
+                        row[..., run] += factor * sums[counts]
         if self._terms:
             return result + self._singular(points, [derivative_operator(a, dim) for a in orders])
         return result

@@ -15,7 +15,7 @@ from pdesolve.discretisation.layout import Branch, locate
 from pdesolve.equations.cuts import outlined
 from pdesolve.equations.expression import Equation, as_expression
 from pdesolve.equations.integrands import Integrand
-from pdesolve.equations.lowering import Lowering
+from pdesolve.equations.tensors import lowering_for
 from pdesolve.errors import InputError
 from pdesolve.results.overlay import holder
 from pdesolve.results.piece import slack
@@ -78,10 +78,17 @@ class Quantity:
         They are NaN where no patch is found, and inf where it is undefined.
         """
         solution, frame = self._solution, self._solution.frame
-        shape = np.shape(Lowering(solution.domain.dim, inside)(self._whole))
+        shape = np.shape(
+            lowering_for(self._whole, solution.fields, len(points), inside, solution.axisymmetric)(
+                self._whole
+            )
+        )
         parts = [self._whole[index] for index in np.ndindex(shape)] if shape else [self._whole]
         held = [region in inside for region in self.regions]
-        wholes = [Integrand(part, solution.domain, solution.axisymmetric) for part in parts]
+        wholes = [
+            Integrand(part, solution.domain, solution.axisymmetric, solution.fields)
+            for part in parts
+        ]
         functions = [solution.fitted(each.within(self.regions, held)) for each in wholes]
         if any(function.uses_normals for function in functions):
             raise InputError(
@@ -92,7 +99,10 @@ class Quantity:
         has_hoop = any(function.has_hoop for function in functions)
         found = np.zeros(points.shape[1], bool)
         derivatives = [
-            np.zeros((*[len(points)] * n, len(found)), complex if solution.is_complex else float)
+            np.zeros(
+                (*[len(points)] * n, *solution.field_axis, len(found)),
+                complex if solution.is_complex else float,
+            )
             for n in range(order + 1)
         ]
         with np.errstate(all="ignore"):

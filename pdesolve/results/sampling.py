@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,10 +23,10 @@ _MOST_CUTS = 10
 
 
 class Uncertainty(NamedTuple):
-    """How far off the values of a solution may be, by its error and by rounding."""
+    """How far off the values of a solution may be, by its error and by rounding: (fields, 1)."""
 
-    error: float
-    rounding: float
+    error: Any
+    rounding: Any
 
 
 class Sampler(NamedTuple):
@@ -50,7 +50,9 @@ class Sampler(NamedTuple):
         if not derivatives:
             return np.broadcast_to(rows, (3, *rows.shape))
         error, rounding = self.uncertainty
-        rounding = max(rounding, 1e-13 * float(np.median(abs(derivatives[0][::7]))))
+        rounding = np.maximum(
+            rounding, 1e-13 * np.median(abs(derivatives[0][..., ::7]), -1, keepdims=True)
+        )
         shifts = (error, 1), (rounding, self.piece.degree**2 / self.extent.min())
         return np.array([rows, *(self._shifted(points, normals, derivatives, *s) for s in shifts)])
 
@@ -79,7 +81,7 @@ class Sampler(NamedTuple):
         points: Array,
         normals: Array | None,
         derivatives: list[Array],
-        shift: float,
+        shift: Any,
         steepness: float,
     ) -> Array:
         """Rows with u moved by `shift`, and each derivative by `steepness` times as much again."""

@@ -15,10 +15,13 @@ from numpy.typing import ArrayLike
 from pdesolve.arrays import Array, chunks, stack_points
 from pdesolve.discretisation.layout import Branch, Layout, leaves, locate
 from pdesolve.discretisation.norms import DEFAULT_TOL
+from pdesolve.equations.expression import Expression
+from pdesolve.equations.fields import LONE, USUAL, members_of
 from pdesolve.equations.formulas import show_point
 from pdesolve.equations.integrands import LEAST_RADIUS, RegionIntegrand
 from pdesolve.equations.interface import Statement
-from pdesolve.equations.language import u
+from pdesolve.equations.language import grad, u
+from pdesolve.equations.model import Model
 from pdesolve.equations.statement import compile_problem
 from pdesolve.errors import InputError
 from pdesolve.geometry.domain import Domain
@@ -44,9 +47,11 @@ class Solution:
     regions: the shapes and names along which the domain was cut into materials.
     axisymmetric: whether the domain is the section of a body of revolution, with x as the radius.
     has_contacts: whether u may jump between materials.
+    fields: its unknowns. Where a method names none, it takes the only one, or else u.
     """
 
     axisymmetric = has_contacts = False
+    fields = LONE
 
     def __init__(
         self,
@@ -57,7 +62,7 @@ class Solution:
         layout: Layout | None,
         report: Report,
         is_complex: bool,
-        origin: tuple[Problem, Statement] | None = None,
+        origin: tuple[Problem, Statement | Model] | None = None,
         estimator: Estimator | None = None,
     ) -> None:
         """`pieces` go with the leaves of `roots`. `estimator` serves if `report` has none."""
@@ -69,6 +74,20 @@ class Solution:
         self._estimator = estimator
         self.axisymmetric = bool(origin and origin[1].axisymmetric)
         self.has_contacts = bool(origin and origin[1].contacts)
+        if origin:
+            self.fields = origin[0].fields
+
+    @property
+    def field_axis(self) -> tuple[int, ...]:
+        """The shape that several fields add to the values of a piece."""
+        return (self.fields.count,) * (self.fields.count > 1)
+
+    def main(self, usage: str) -> Expression:
+        """The unknown that is meant where none is named."""
+        unknowns = self.fields.expressions
+        if len(unknowns) > 1 and USUAL not in self.fields.unknowns:
+            raise InputError(f"This solution has the unknowns {self.fields}. Name one, in {usage}.")
+        return unknowns[0] if len(unknowns) == 1 else u
 
     @property
     def patches(self) -> list[Piece]:
@@ -102,7 +121,7 @@ class Solution:
         return spots_of(self.statement(""), self.tol) if self.problem else None
 
     @cached_property
-    def spread(self) -> tuple[complex, float]:
+    def spread(self) -> tuple[Any, Any]:
         """About the mean of u and that of |u - mean|, from some patches, the largest among them."""
         branches = sorted(self.pieces, key=lambda each: -np.prod(each.cell.upper - each.cell.lower))
         rules = {each: each.cell.rule(4) for each in branches[:: len(branches) // 12 + 1]}
@@ -110,8 +129,8 @@ class Solution:
             [self.pieces[b].derivatives(r.points, [()])[0] for b, r in rules.items()]
         )
         weights = np.concatenate([rule.weights for rule in rules.values()])
-        level = np.average(values, weights=weights)
-        return level, float(np.average(abs(values - level), weights=weights))
+        level = np.average(values, -1, weights)
+        return level, np.average(abs(values.T - level), 0, weights)
 
     def __getitem__(self, expression: Any) -> Callable[..., Array]:
         """An expression in u as a function of points, with its components on the first axes."""
@@ -123,16 +142,29 @@ class Solution:
 
     def __call__(self, *coordinates: ArrayLike) -> Array:
         """The values; NaN outside the closed domain."""
+        if self.fields.unknowns[0].size or self.field_axis:
+            return self[self.main("solution[...](x, y)")](*coordinates)
         return self._derivatives(coordinates, [()])[0]
 
     def grad(self, *coordinates: ArrayLike) -> Array:
         """The gradient, with the component on the first axis."""
+        if self.fields.unknowns[0].size or self.field_axis:
+            return self[grad(self.main("solution[grad(...)](x, y)"))](*coordinates)
         orders = [(axis,) for axis in range(self.domain.dim)]
         return self.frame.along_physical(self._derivatives(coordinates, orders)) / self.frame.scale
 
     def residual(self, *coordinates: ArrayLike) -> Array:
         """The left side of the equation minus its right side, point sources apart."""
-        equations = self.statement(" to see its residual").equations
+        statement = self.statement(" to see its residual")
+        if self.problem and not self.problem.is_scalar:
+            parts = [self[each](*coordinates) for _, each in members_of(self.problem.equation)]
+            shape = stack_points(coordinates, self.domain.dim)[1]
+            return (
+                np.concatenate([np.reshape(each, (-1, *shape)) for each in parts])
+                if len(parts) > 1
+                else parts[0]
+            )
+        equations = statement.equations
 
         def residual(branch: Branch, points: Array) -> Array:
             form = equations[branch.cell.region]
@@ -142,7 +174,7 @@ class Solution:
 
         return self._everywhere(coordinates, 1, residual)[0]
 
-    def integrate(self, expression: Any, over: Any = None) -> float | complex:
+    def integrate(self, expression: Any, over: Any = None) -> Any:
         """The integral of an expression in u: over the domain, a region or part of the boundary.
 
         `over` is a region or a boundary by name, a shape, `...` for the whole boundary, any
@@ -153,34 +185,35 @@ class Solution:
 
         return integrate(self, expression, over)
 
-    def flux(self, over: Any) -> float | complex:
+    def flux(self, over: Any, of: Any = None) -> Any:
         """The integral of n · K∇u over a boundary, a section or an outline, with n outward.
 
         K is what stands inside the equation's `div`, and one if there is none.
+        of: the unknown. For a vector the integrand is all that stands inside `div`: a force.
         """
         from pdesolve.results.integrals import flux
 
-        return flux(self, over)
+        return flux(self, over, of)
 
-    def mean(self, expression: Any = u, over: Any = None) -> float | complex:
+    def mean(self, expression: Any = None, over: Any = None) -> Any:
         """The integral of an expression, divided by the length, area or volume of `over`."""
         from pdesolve.results.integrals import mean
 
-        return mean(self, expression, over)
+        return mean(self, self.main("mean(...)") if expression is None else expression, over)
 
-    def max(self, expression: Any = u, over: Any = None) -> float:
+    def max(self, expression: Any = None, over: Any = None) -> float:
         """The greatest value of a real expression on the closure of `over`, as in `integrate`."""
         return self._extreme(expression, over, 1)[0]
 
-    def min(self, expression: Any = u, over: Any = None) -> float:
+    def min(self, expression: Any = None, over: Any = None) -> float:
         """As `max`, the least value."""
         return self._extreme(expression, over, -1)[0]
 
-    def argmax(self, expression: Any = u, over: Any = None) -> tuple[float, ...]:
+    def argmax(self, expression: Any = None, over: Any = None) -> tuple[float, ...]:
         """A point at which the expression has its `max`."""
         return tuple(self._extreme(expression, over, 1)[1].tolist())
 
-    def argmin(self, expression: Any = u, over: Any = None) -> tuple[float, ...]:
+    def argmin(self, expression: Any = None, over: Any = None) -> tuple[float, ...]:
         """A point at which the expression has its `min`."""
         return tuple(self._extreme(expression, over, -1)[1].tolist())
 
@@ -264,15 +297,15 @@ class Solution:
         """The leaves that hold some of the unit `points`, with their indices."""
         return locate(self.roots, points, slack(self.frame))
 
-    def statement(self, remedy: str) -> Statement:
-        """The compiled problem. A loaded solution has none, and its error offers the `remedy`."""
+    def statement(self, remedy: str) -> Any:
+        """The `Statement` or `Model`. A loaded solution has none, and its error offers the `remedy`."""
         if self.problem is None:
             raise InputError(
                 f"A loaded solution does not hold its equation. Solve the problem again{remedy}."
             )
-        self._statement = self._statement or compile_problem(
-            self.problem, self.regions, self.frame.angle
-        )
+        if self._statement is None and self.problem.is_scalar:
+            self._statement = compile_problem(self.problem, self.regions, self.frame.angle)
+        self._statement = self._statement or Model(self.problem, self.regions)
         return self._statement
 
     def floods_axis(self, spot: Spot) -> bool:
@@ -299,6 +332,7 @@ class Solution:
     def _extreme(self, expression: Any, over: Any, sign: float) -> tuple[float, Array]:
         from pdesolve.results.extremes import extreme
 
+        expression = self.main("max(...) or min(...)") if expression is None else expression
         return extreme(self, expression, over, sign)
 
     def _derivatives(
@@ -332,28 +366,36 @@ class Solution:
 def jet(piece: Piece, points: Array, order: int, has_hoop: bool = False) -> list[Array]:
     """u (m,), its gradient (d, m) and its Hessian (d, d, m) up to `order`, in unit coordinates.
 
-    has_hoop: whether u_x is to be divided by the radius x.
+    Several fields lie along a further axis, before the last.
+    has_hoop: whether u_x, or a radial component, is to be divided by the radius x.
     """
     dim = len(points)
     orders = [axes for n in range(order + 1) for axes in product(range(dim), repeat=n)]
     values = piece.derivatives(points, orders) if orders else np.zeros(0)
-    starts = (0, 1, 1 + dim)[: order + 1]
-    if has_hoop and order == 2:
-        values[1] = _radial_slopes(piece, points, values[1], values[3])
-    return [values[at : at + dim**n].reshape(*[dim] * n, -1) for n, at in enumerate(starts)]
+    starts = np.cumsum([0, *(dim**n for n in range(order))])[: order + 1]
+    for field in piece.radial if has_hoop and orders else ():
+        values[0, field] = _vanishing(piece, points, values[0, field], (), (field,))
+    for index in np.ndindex(values.shape[1:-1]) if has_hoop and order >= 2 else ():
+        if not set(index) & set(piece.radial):
+            values[1, *index] = _vanishing(piece, points, values[1, *index], (0,), index)
+    return [
+        values[at : at + dim**n].reshape(*[dim] * n, *values.shape[1:])
+        for n, at in enumerate(starts)
+    ]
 
 
-def _radial_slopes(piece: Piece, points: Array, slopes: Array, curvatures: Array) -> Array:
-    """u_x less its value on the axis, which is mere error, so that u_x / x tends to u_xx."""
+def _vanishing(
+    piece: Piece, points: Array, values: Array, axes: tuple[int, ...], index: tuple[int, ...]
+) -> Array:
+    """A derivative less its value on the axis, which is mere error, so that it can be divided by x."""
     frame, (lower, upper) = piece.frame, piece.box
-    feet = np.array([np.full(len(slopes), -frame.origin[0] / frame.scale), points[1]])
+    feet = np.array([np.full(len(values), -frame.origin[0] / frame.scale), points[1]])
     is_held = np.any([cell.contains(feet) for cell in piece.cells], axis=0)
     if not is_held.any():
-        return slopes
+        return values
     radii = np.maximum(frame.to_physical(points)[0], LEAST_RADIUS) / frame.scale
-    errors = piece.derivatives(feet, [(0,)])[0]
-    is_held &= abs(errors) <= 2 * (abs(slopes) + radii * abs(curvatures))  # Not at a pole.
-    slopes = slopes - np.where(is_held, errors, 0)
-    if (close := radii < 1e-5 * (upper - lower)[0]).any():  # There the difference is all rounding.
-        slopes[close] = radii[close] * piece.derivatives((feet + points)[:, close] / 2, [(0, 0)])[0]
-    return slopes
+    errors = piece.derivatives(feet, [axes])[0][index]
+    rises = piece.derivatives((feet + points) / 2, [(*axes, 0)])[0][index]
+    is_held &= abs(errors) <= 2 * (abs(values) + radii * abs(rises))  # Not at a pole.
+    is_close = radii < 1e-5 * (upper - lower)[0]  # There the difference is all rounding.
+    return np.where(is_close, radii * rises, values - np.where(is_held, errors, 0))

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from concurrent.futures import Executor
+from typing import Any
 
 from pdesolve.deadline import Deadline
 from pdesolve.discretisation.layout import Layout
-from pdesolve.equations.problem import Problem
+from pdesolve.equations.problem import Problem, check_scalar
 from pdesolve.equations.statement import same_operator
 from pdesolve.errors import InputError
 from pdesolve.features.checks import checked_size
@@ -16,6 +17,7 @@ from pdesolve.results.solution import Solution
 from pdesolve.solver.goals import solve_for
 from pdesolve.solver.ladder import Goal, checked_goals
 from pdesolve.solver.runs import Options, held_to, solve_group, solve_plain
+from pdesolve.solver.systems.run import solve_model
 
 
 def solve(
@@ -23,6 +25,7 @@ def solve(
     tol: float | None = None,
     *,
     goals: Iterable[Goal] | None = None,
+    guess: Any = None,
     basis: str = "polynomial",
     form: str | None = None,
     activation: str = "gaussian",
@@ -42,6 +45,8 @@ def solve(
     tol: by default 1e-6 in 1D and 2D, and 1e-3 in 3D; none with `layout` or `features`.
     goals: functions from a solution to a number. `tol` then bounds the relative error of each, in
         place of the above, and `solution.goal_errors` has the estimates.
+    guess: where Newton's method starts: a number, an expression, a callable or a solution, or a
+        dict of them by unknown. A linear problem ignores it.
     basis: "polynomial", or "prescribed" for the paper's own `RidgeFeatures` on each patch.
     form: "least_squares" or "energy"; by default whichever should be the faster.
     activation: "gaussian" or "tanh_difference". offsets: "midpoint" or "gauss_legendre".
@@ -55,17 +60,24 @@ def solve(
     progress: whether to show each round; by default, on a terminal when the solve runs long.
 
     Raises an `IllPosedError` if there is no unique solution, and a `ToleranceError`, which carries
-    the best attempt, if `tol` is out of reach.
+    the best attempt, if `tol` is out of reach. If no solution of a nonlinear problem is found, it
+    raises a `ConvergenceError`.
     """
     options = Options(tol, activation, offsets, layout, max_memory, executor, progress, basis, form)
+    if goals is not None and (layout is not None or features is not None):
+        raise InputError("goals= needs to refine, so it takes no layout= and no features=.")
+    if not _checked(problem).is_scalar and features is None:
+        with _deadline(max_seconds):
+            return solve_model(
+                problem, options, [] if goals is None else checked_goals(goals), guess
+            )
     if goals is not None:
-        if layout is not None or features is not None:
-            raise InputError("goals= needs to refine, so it takes no layout= and no features=.")
         with _deadline(max_seconds):
             return solve_for(checked_goals(goals), _checked(problem), options)
     if features is None:
         with _deadline(max_seconds):
             return solve_group([_checked(problem)], options)[0]
+    check_scalar(problem, "features=", "Leave it out.")
     if form == "energy":
         raise InputError("features= solves by least squares. Leave out form=, or features=.")
     if layout is not None or basis == "prescribed":
@@ -105,7 +117,13 @@ def solve_many(
     solutions: dict[int, Solution] = {}
     with deadline:
         for group in groups:
-            solutions.update(zip(group, solve_group([given[index] for index in group], options)))
+            alike = [given[index] for index in group]
+            found = (
+                solve_group(alike, options)
+                if alike[0].is_scalar
+                else [solve_model(alike[0], options)]
+            )
+            solutions.update(zip(group, found))
     return [solutions[index] for index in range(len(given))]
 
 

@@ -33,7 +33,9 @@ class Reader:
     def __call__(self, *coordinates: Any) -> Any:
         return self._answer("__call__", *coordinates)
 
-    def flux(self, over: Any) -> Any:
+    def flux(self, over: Any, of: Any = None) -> Any:
+        if of is not None:
+            raise Unreadable
         return self._answer("flux", over)
 
     def integrate(self, expression: Any, over: Any = None) -> Any:
@@ -74,7 +76,7 @@ def _parts(statement: Statement, over: Any) -> Sequence[int]:
 
 def _integral(problem: Problem, statement: Statement, expression: Any, over: Any) -> Functional:
     domain, regions, partition = problem.domain, statement.regions, statement.partition
-    whole = integrand(expression, domain, revolved=statement.axisymmetric)
+    whole = integrand(expression, domain, revolved=statement.axisymmetric, fields=problem.fields)
     if any(region not in regions for region in whole.regions):
         raise Unreadable
     functions = [whole.within(regions, row, weighted=True) for row in partition.memberships]

@@ -21,7 +21,6 @@ from pdesolve.discretisation.probes import joined
 from pdesolve.discretisation.setting import open_levels
 from pdesolve.equations.expression import as_expression
 from pdesolve.equations.interface import Floating, Local, Outgoing
-from pdesolve.equations.language import u
 from pdesolve.equations.problem import Problem
 from pdesolve.errors import PDESolveError
 from pdesolve.results.solution import Solution
@@ -127,6 +126,7 @@ class StandIn(Solution):
         solve: Callable[[], Solution],
     ) -> None:
         self.problem, self.domain, self.axisymmetric = problem, problem.domain, problem.axisymmetric
+        self.fields = problem.fields
         self._estimate, self._answer, self._solve = estimate, answer, solve
 
     @property
@@ -137,13 +137,16 @@ class StandIn(Solution):
     def has_contacts(self) -> bool:  # type: ignore[override]
         return self._opened().has_contacts
 
-    def flux(self, over: Any) -> float | complex:
+    def flux(self, over: Any, of: Any = None) -> Any:
+        if of is not None:
+            self.fields.indices(of)
         return self._read(_Reading("flux", (over,)))
 
     def integrate(self, expression: Any, over: Any = None) -> float | complex:
         return self._read(_Reading("integrate", (expression, over)))
 
-    def mean(self, expression: Any = u, over: Any = None) -> float | complex:
+    def mean(self, expression: Any = None, over: Any = None) -> float | complex:
+        expression = self.main("") if expression is None else expression
         return self._read(_Reading("mean", (expression, over)))
 
     def __getattr__(self, name: str) -> Any:

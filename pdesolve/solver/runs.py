@@ -152,11 +152,15 @@ def solve_to(
     if outcome.best.contrast > 1e8:
         obstacle += f", with conductivities that differ by {outcome.best.contrast:.0e}"
     worst.report = replace(worst.report, tol=float(tol))
-    raise OutOfReach(
+    raise short_of(tol, worst, obstacle)
+
+
+def short_of(tol: float, best: Solution, obstacle: str) -> OutOfReach:
+    return OutOfReach(
         f"The tolerance {tol:g} is out of reach: {obstacle}. The best attempt has an "
-        f"estimated error of {worst.error_estimate:.1e}, and is this error's .solution. Ask "
+        f"estimated error of {best.error_estimate:.1e}, and is this error's .solution. Ask "
         f"for less{''.join(f', or raise {n}' for n in LIMITS if n in obstacle)}.",
-        worst,
+        best,
         obstacle,
     )
 

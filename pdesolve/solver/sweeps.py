@@ -121,7 +121,9 @@ class Job:
                 yield _Result(place, error=error)
                 continue
             # What a callable reads may change when the next value is built.
-            is_lone = bool(step.keywords) or _has_callables(step.problem)
+            is_lone = (
+                bool(step.keywords) or _has_callables(step.problem) or not step.problem.is_scalar
+            )
             if group and (is_lone or len(group) == _MOST_HELD or group[0][1].tol != step.tol):
                 yield from _measured(group, neighbours)
                 group = []
@@ -195,7 +197,7 @@ def _family(
 def _together(steps: Sequence[Step], neighbours: Neighbours) -> Sequence[Solution | Exception]:
     first = steps[0]
     try:
-        if first.keywords:
+        if first.keywords or not first.problem.is_scalar:
             return [solve(first.problem, first.tol, progress=False, **first.keywords)]
         return neighbours.solve([s.problem for s in steps], Options(first.tol, progress=False))
     except Exception as error:

@@ -11,9 +11,9 @@ import numpy as np
 from pdesolve.arrays import Array
 from pdesolve.deadline import check_time
 from pdesolve.discretisation.layout import Branch, leaves
-from pdesolve.discretisation.setting import Setting
+from pdesolve.geometry.interface import Seam
 from pdesolve.geometry.solid.slices import boxes_meeting
-from pdesolve.solver.energy.singular import corner_laws, leading_term, sharpness
+from pdesolve.solver.energy.singular import leading_term, sharpness
 from pdesolve.solver.energy.tables import boxes
 
 _SHARP = 0.9
@@ -48,8 +48,8 @@ class Met(NamedTuple):
 class Creases:
     """A piece's weight is its length times about the square of its singular term."""
 
-    def __init__(self, setting: Setting) -> None:
-        table = np.reshape(list(_pieces(setting)), (-1, 9))
+    def __init__(self, pieces: Sequence[tuple[float, ...]]) -> None:
+        table = np.reshape(pieces, (-1, 9))
         self._starts, self._stops = table[:, :3], table[:, 3:6]
         self._exponents, self._strengths, is_held = table[:, 6:].T
         steps = np.sort(abs(self._stops - self._starts), axis=1)
@@ -137,24 +137,22 @@ def _best_planes(rows: Array, ends: Array, weights: Array, count: int) -> tuple[
     return merits, best
 
 
-def _pieces(setting: Setting) -> Iterator[tuple[float, ...]]:
-    """The start, stop, exponent and strength of each, and whether u is given on both its faces."""
-    rims = setting.singularities.rims.sharp
-    held = {
-        id(wedge.corner)
-        for wedge in [*setting.singularities.wedges, *(wedge for _, wedge in rims)]
-        if wedge.is_held and abs(wedge.exponents[0] * wedge.sweep - np.pi) < 1e-6
-    }
-    for corner, *law in corner_laws(setting):
+def pieces_of(
+    edges: Sequence[tuple[Any, ...]], circles: Sequence[tuple[Any, ...]], seams: Sequence[Seam]
+) -> Iterator[tuple[float, ...]]:
+    """The start and stop of each, and then what follows its `Corner` or `Circle`.
+
+    That is its exponent, its strength, and whether u is given on both its faces.
+    """
+    for corner, *law in edges:
         if law[0] <= 1:
             half = corner.axes[2] * corner.length / 2
-            yield *(corner.point - half), *(corner.point + half), *law, id(corner) in held
-    for circle, wedge in rims:
-        law = [*leading_term(wedge.exponents, False), id(wedge.corner) in held]
+            yield *(corner.point - half), *(corner.point + half), *law
+    for circle, *law in circles:
         for start, sweep in circle.spans:
             angles = start + np.linspace(0, sweep, 2 + int(_ON_A_RIM * sweep / (2 * np.pi)))
             for first, last in pairwise(circle.at(angles)):
                 yield *first, *last, *law
-    for points, sweep in setting.partition.seams:
+    for points, sweep in seams:
         for first, last in pairwise(points):
             yield *first, *last, *leading_term([np.pi / sweep], False), False

@@ -12,8 +12,7 @@ from pdesolve.arrays import Array
 from pdesolve.deadline import check_time
 from pdesolve.discretisation.layout import Branch, leaves
 from pdesolve.solver.energy.creases import Creases, split_at
-from pdesolve.solver.energy.estimate import Estimate
-from pdesolve.solver.energy.grading import SMALLEST, Grader
+from pdesolve.solver.energy.grading import SMALLEST, Errors, Grader
 from pdesolve.solver.energy.tables import Patches, boxes
 
 # These were set on real parts, for the fewest patches over all rounds.
@@ -58,7 +57,7 @@ class SolidRefiner:
 
     def __init__(self, grader: Grader) -> None:
         self._grader, self._expected = grader, math.inf
-        self._creases = Creases(grader.setting)
+        self._creases = grader.creases()
 
     def lay_out(self) -> None:
         self._grader.lay_out()
@@ -67,7 +66,7 @@ class SolidRefiner:
     def sharpness(self, patches: Patches, is_enriched: Array) -> Array:
         return self._creases.sharpness(patches.lower, patches.upper, is_enriched)
 
-    def refine(self, patches: Patches, estimate: Estimate) -> bool:
+    def refine(self, patches: Patches, estimate: Errors) -> bool:
         """False if nothing can be split."""
         grader, first = self._grader, list(leaves(self._grader.roots))
         now = _present(first, patches, estimate, grader.metric)
@@ -87,9 +86,7 @@ class SolidRefiner:
         return any(branch.children for branch in first)
 
 
-def _present(
-    branches: list[Branch], patches: Patches, estimate: Estimate, metric: Array
-) -> Forecast:
+def _present(branches: list[Branch], patches: Patches, estimate: Errors, metric: Array) -> Forecast:
     extents = patches.upper - patches.lower
     # A sliver's own axes may be turned against those of the cuts.
     turns = (patches.stretch * extents[:, None]) ** 2

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from pdesolve.arrays import Array
 from pdesolve.deadline import check_time
-from pdesolve.discretisation.layers import split_off_layer
 from pdesolve.discretisation.layout import Branch, leaves
-from pdesolve.discretisation.setting import Setting
-from pdesolve.solver.energy.scalar import ScalarOperator
-from pdesolve.solver.energy.singular import places_of
+from pdesolve.discretisation.setting import grid_cuts
+from pdesolve.geometry.interface import Partition
+from pdesolve.solver.energy.creases import Creases
+from pdesolve.solver.energy.singular import Place
 from pdesolve.solver.energy.tables import Patches, boxes
-from pdesolve.spaces.legendre import tensor_rule
 
 SMALLEST = 1e-10
 """The least width of a patch that is split. Below it, rounded points spoil the estimate."""
@@ -24,6 +24,22 @@ _AMPLITUDE = {1: 30.0, 2: 30.0, 3: 0.2}
 _POLLUTION = {1: 0.1, 2: 0.1, 3: 10.0}
 _STEEPEST = 10.0
 """The most times that a patch is wider than its distance from a corner."""
+
+
+class Errors(Protocol):
+    """What a refinement needs of an `Estimate`."""
+
+    @property
+    def local(self) -> Array: ...
+
+    @property
+    def remote(self) -> Array: ...
+
+    @property
+    def tails(self) -> Array: ...
+
+    @property
+    def ends(self) -> Array: ...
 
 
 class Nearest(NamedTuple):
@@ -37,20 +53,27 @@ class Nearest(NamedTuple):
     distances: Array
 
 
-class Grader:
+class Grader(ABC):
     """The branches of a solve, and the points or edges at which u behaves like r^`exponents`.
 
     innermost: the width that a patch at each point may have.
     metric: the factors on lengths along each axis that make the conductivity isotropic.
     """
 
-    def __init__(self, setting: Setting, operator: ScalarOperator, degree: int, tol: float) -> None:
-        self.setting, self.operator, self.degree, self.tol = setting, operator, degree, tol
-        self.roots = [
-            Branch(cell, root, degree) for root, cell in enumerate(setting.partition.cells)
-        ]
-        self.metric = _metric(setting)
-        places, dim = places_of(setting), setting.dim
+    has_drift = False
+
+    def __init__(
+        self,
+        partition: Partition,
+        places: Sequence[Place],
+        lines: Sequence[Array],
+        metric: Array,
+        degree: int,
+        tol: float,
+    ) -> None:
+        self.degree, self.tol, self.metric, self._lines = degree, tol, metric, lines
+        self.roots = [Branch(cell, root, degree) for root, cell in enumerate(partition.cells)]
+        self.dim = dim = len(metric)
         self.points, self._halves = np.reshape(
             [each[:2] for each in places], (-1, 2, dim)
         ).swapaxes(0, 1)
@@ -74,11 +97,6 @@ class Grader:
         self._is_forced = is_corner & ((self.innermost < 30 * reaches) | (dim == 3))
 
     def lay_out(self) -> None:
-        """The first patches: strips for boundary layers, and then the grading."""
-        pending = [root for root in self.roots if self.setting.medium(root.cell).decay > 10]
-        while pending:
-            children = split_off_layer(self.setting, pending.pop(), self.tol)
-            pending += children if len(children) > 1 else []
         self.settle(list(leaves(self.roots)))
 
     def settle(self, branches: Sequence[Branch]) -> None:
@@ -87,7 +105,7 @@ class Grader:
         while pending:
             lower, upper = boxes([branch.cell for branch in pending])
             check_time()
-            axes, places = self.setting.grid_cuts(lower, upper)
+            axes, places = grid_cuts(self._lines, lower, upper)
             for rest, nearby in self._neighbourhoods(np.flatnonzero(axes < 0), lower, upper):
                 axes[rest], places[rest] = self._cuts_for_points(lower[rest], upper[rest], nearby)
             if len(rest := np.flatnonzero(axes < 0)):
@@ -124,7 +142,7 @@ class Grader:
         allowed = np.maximum(innermost, distances * self._ratios(distances, nearby))
         margins = 0.02 * np.minimum(innermost[:, None], extents[:, None]) + SMALLEST
         touches = (distances < margins.min(axis=2)) & self._is_forced[nearby]
-        if self.setting.dim == 3:  # Every patch must become a box.
+        if self.dim == 3:  # Every patch must become a box.
             margins = np.full(margins.shape, 1e-13)
             touches &= (is_across | (depths + halves > 1e-13)).all(axis=2)
         # A corner within a patch comes first, and the deepest of those.
@@ -134,7 +152,7 @@ class Grader:
         excess = np.maximum(extents[:, None] / allowed[..., None], forced) * is_across
         excess = excess.reshape(len(lower), -1)
         rows = np.flatnonzero((excess.max(axis=1) > 1.05) & (extents.max(axis=1) > SMALLEST))
-        point, axis = np.divmod(excess[rows].argmax(axis=1), self.setting.dim)
+        point, axis = np.divmod(excess[rows].argmax(axis=1), self.dim)
         at, extent = (rows, point, axis), extents[rows, axis]
         near, far = -depths[at], np.maximum(below[at], above[at])
         reach = np.maximum(near, 0) + np.minimum(allowed[rows, point], extent / 2)
@@ -149,56 +167,17 @@ class Grader:
         """How many times wider than its distance from a point a patch may be."""
         size = np.minimum(distances / self._scales[points], 1) ** self.exponents[points]
         size *= (
-            _AMPLITUDE[self.setting.dim]
-            * self._strengths[points]
-            * np.maximum(distances, self.tol**0.5)
+            _AMPLITUDE[self.dim] * self._strengths[points] * np.maximum(distances, self.tol**0.5)
         )
         rates = np.maximum(size / self.tol, 2) ** (1 / (self.degree + 1))
         return np.clip((2.5 / (rates - 1)) ** 1.5, 0.8, _STEEPEST)
 
+    @abstractmethod
     def _cuts_for_data(self, cells: Sequence, lower: Array, upper: Array) -> tuple[Array, Array]:
-        axes, places = np.full(len(cells), -1), np.zeros(len(cells))
-        regions, extents = np.array([cell.region for cell in cells]), upper - lower
-        is_open = ~self.operator.exact[regions] & (extents.max(axis=1) > 1e-9)
-        for region in np.unique(regions[is_open]).tolist():
-            rows = np.flatnonzero(is_open & (regions == region))
-            if region in self.setting.narrow_regions:
-                for row in rows.tolist():
-                    widths = self.setting.suspects(cells[row]).widths
-                    if (
-                        widths.size
-                        and (thinness := (extents[row] / (widths.T + 1e-300)).max(axis=0)).max() > 8
-                    ):
-                        axes[row] = axis = int(np.argmax(extents[row] * (thinness > 8)))
-                        places[row] = lower[row, axis] + extents[row, axis] / 2
-            rows = np.array(
-                [row for row in rows.tolist() if axes[row] < 0 and cells[row].full], int
-            )
-            if len(rows) and not self.operator.statement.fluxes[region].constant:
-                axes[rows], places[rows] = self._cuts_for_scales(region, lower[rows], extents[rows])
-        return axes, places
+        """The axis, or -1, and the place of a cut for each."""
 
-    def _cuts_for_scales(self, region: int, lower: Array, extents: Array) -> tuple[Array, Array]:
-        """Where the conductivity changes manyfold across a box, u is unlike a polynomial."""
-        count, dim = 6, self.setting.dim
-        nodes = (tensor_rule(dim, count)[0] + 1) / 2
-        points = lower.T[..., None] + extents.T[..., None] * nodes[:, None]
-        matrix = self.operator.forms[region].transport(points.reshape(dim, -1))[0]
-        sizes = np.log(
-            abs(matrix.trace()) / self.operator.statement.girths(points).ravel() + 1e-300
-        )
-        sizes = sizes.reshape(-1, *[count] * dim)
-        lines = [
-            np.moveaxis(sizes, 1 + axis, 1).reshape(len(lower), count, -1) for axis in range(dim)
-        ]
-        steps = abs(np.diff(lines, axis=2)).max(axis=3)
-        axes, rows = steps.sum(axis=2).argmax(axis=0), np.arange(len(lower))
-        rises = steps[axes, rows].cumsum(axis=1)
-        line = nodes[-1, :count]
-        middles = ((line[1:] + line[:-1]) / 2)[(rises < rises[:, -1:] / 2).sum(axis=1)]
-        places = lower[rows, axes] + extents[rows, axes] * np.clip(middles, 0.3, 0.7)
-        is_steep = (rises[:, -1] > np.log(3)) & (extents[rows, axes] > 1e-3)
-        return np.where(is_steep, axes, -1), places
+    @abstractmethod
+    def creases(self) -> Creases: ...
 
     def nearest(self, patches: Patches) -> Nearest:
         """In the plane."""
@@ -223,10 +202,8 @@ class Grader:
         self._is_forced[point] = True
 
 
-def _metric(setting: Setting) -> Array:
-    """By how much lengths along each axis count, where fibres run along it in all materials."""
-    whitenings = np.array([setting.medium(cell).whiten for cell in setting.partition.cells])
-    scales = np.einsum("nii->ni", whitenings)
-    is_aligned = abs(whitenings).sum(axis=(1, 2)) < 1.001 * scales.sum(axis=1)
-    scales = scales / scales.max(axis=1, keepdims=True)
-    return scales.max(axis=0) if is_aligned.all() else np.ones(setting.dim)
+def narrow_cut(widths: Array, lower: Array, extents: Array) -> tuple[int, float]:
+    """The axis, or -1, and the place that halve a box which is too wide for features (d, n)."""
+    is_thin = (extents / (widths.T + 1e-300)).max(axis=0, initial=0) > 8
+    axis = int(np.argmax(extents * is_thin))
+    return axis if is_thin.any() else -1, lower[axis] + extents[axis] / 2

@@ -21,10 +21,10 @@ from pdesolve.solver.energy.attempt import Attempt
 from pdesolve.solver.energy.enrichment import Enrichment, edges_of, is_resolved
 from pdesolve.solver.energy.estimate import Estimate, estimate
 from pdesolve.solver.energy.forecast import SolidRefiner
-from pdesolve.solver.energy.grading import Grader
 from pdesolve.solver.energy.limits import check_suited
 from pdesolve.solver.energy.refinement import PlanarRefiner
 from pdesolve.solver.energy.scalar import ScalarOperator
+from pdesolve.solver.energy.scalar_grading import ScalarGrader
 from pdesolve.solver.energy.system import Rough, System
 from pdesolve.solver.energy.tables import Patches, boxes
 from pdesolve.solver.energy.witnesses import Witnesses
@@ -50,7 +50,10 @@ class Energy:
         check_suited(setting, operator)
         self.tol, self.budget, self._setting = tol, budget, setting
         self._degree = max(3, *layout.degrees) if layout else _degree(setting, tol)
-        grader, self._edges = Grader(setting, operator, self._degree, tol), edges_of(setting, tol)
+        grader, self._edges = (
+            ScalarGrader(setting, operator, self._degree, tol),
+            edges_of(setting, tol),
+        )
         if layout is not None:
             grader.roots = replay(layout, setting.partition.cells)
         self.roots, self._is_laid_out = grader.roots, layout is not None

@@ -10,8 +10,7 @@ import numpy as np
 
 from pdesolve.arrays import Array
 from pdesolve.discretisation.layout import Branch, leaves
-from pdesolve.solver.energy.estimate import Estimate
-from pdesolve.solver.energy.grading import SMALLEST, Grader, Nearest
+from pdesolve.solver.energy.grading import SMALLEST, Errors, Grader, Nearest
 from pdesolve.solver.energy.singular import sharpness
 from pdesolve.solver.energy.tables import Patches
 
@@ -41,15 +40,15 @@ class PlanarRefiner:
         self._nearest = self._grader.nearest(patches)
         return sharpness(self._nearest.exponents)
 
-    def refine(self, patches: Patches, estimate: Estimate) -> bool:
+    def refine(self, patches: Patches, estimate: Errors) -> bool:
         """False if nothing can be split."""
         return _refine(self._grader, patches, self._nearest, estimate)
 
 
-def _refine(grader: Grader, patches: Patches, nearest: Nearest, estimate: Estimate) -> bool:
+def _refine(grader: Grader, patches: Patches, nearest: Nearest, estimate: Errors) -> bool:
     branches, (local, remote) = list(leaves(grader.roots)), _excesses(grader, estimate)
     excess, extents = np.maximum(local, remote), (patches.upper - patches.lower) * grader.metric
-    waiting = _WAITING * (3 if grader.operator.has_drift else 1)
+    waiting = _WAITING * (3 if grader.has_drift else 1)
     is_marked = (excess > max(1, waiting * excess.max())) & (extents.max(axis=1) > SMALLEST)
     roughness = _roughness(patches, estimate.tails, extents)
     changed, is_deepened = [], False
@@ -78,7 +77,7 @@ def _roughness(patches: Patches, tails: Array, extents: Array) -> Array:
     return np.where(is_aligned[:, None], tails, extents**8)
 
 
-def _excesses(grader: Grader, estimate: Estimate) -> tuple[Array, Array]:
+def _excesses(grader: Grader, estimate: Errors) -> tuple[Array, Array]:
     """By how much the local and the remote error of each patch should fall."""
     goal = _GOAL * grader.tol
     local = estimate.local / _level(estimate.local**2, (0.6 * goal) ** 2) ** 0.5

@@ -259,7 +259,7 @@ class Patches:
         tables = tabulate(self.local(patches, points), self.degree, derivatives(self.dim))
         return Interior(patches, points, weights, tables)
 
-    def _rule(self, cell: Cell, count: int) -> Rule:
+    def rule(self, cell: Cell, count: int) -> Rule:
         if (cell, count) not in self._rules:
             self._rules[cell, count] = cell.rule(count)
         return self._rules[cell, count]
@@ -273,7 +273,7 @@ class Patches:
             weights = self.measure[rows, None] * unit
             yield Interior(rows, points, weights, tensor_tables(self.dim, self.degree, count))
         rules = {
-            index: self._rule(self.cells[index], count) for index in patches[~self.full[patches]]
+            index: self.rule(self.cells[index], count) for index in patches[~self.full[patches]]
         }
         order = sorted(rules, key=lambda index: -len(rules[index].weights))
         while order:

@@ -1,0 +1,329 @@
+"""The error estimate of a system.
+
+A residual acts in two ways, as in the scalar energy form: locally, and through its product with the
+residual of a probing solution. A solve of lower degree then tests that model, and can only raise it.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pdesolve.arrays import Array, sums
+from pdesolve.discretisation.norms import FLUX_SLACK
+from pdesolve.solver.systems.interior import Jets, Terms
+from pdesolve.solver.systems.linearisation import Linearisation, Residual, System
+from pdesolve.solver.systems.modes import centred, monomials
+from pdesolve.solver.systems.newton import Iterate, Newton
+from pdesolve.solver.systems.norms import by_unknown, norms, spreads, varying
+from pdesolve.spaces.legendre import degrees
+
+LOCAL_SAFETY, PAIRING, SAFETY = 1.5, 0.3, 2.5
+"""On the local error, on products of residuals, and on what a lower degree reveals."""
+_LEAST_GAIN = 0.15
+"""The share of its error that a lower degree is taken to exceed the higher one's by, at least."""
+_ROUNDING = 1e-12
+_FAINT = 1e-3
+"""A pressure is held to no less than this share of the terms that it balances."""
+
+
+class Appraisal:
+    """What the residuals of an iterate show. Arrays are (n, unknowns).
+
+    state: the iterate, changed least so that its own fluxes are those of the form.
+    energy, local: the squared errors that the residuals leave, in the energy and in L².
+    totals: (parts, fields), the fluxes. moduli: (unknowns,), the integrals of their sizes.
+    """
+
+    def __init__(self, newton: Newton, iterate: Iterate) -> None:
+        self.iterate, self.system, self.form = iterate, iterate.system, iterate.system.form
+        self.tables, missed = self.form.tables, Terms()
+        residual = newton.residual(self.system, iterate.state, iterate.share, missed)
+        if len(iterate.multiples):
+            residual = self.system.with_sources(residual, iterate.multiples)
+        self.roughness = self._roughness()
+        self.energy, self.local = (each[..., 0] for each in self.errors(residual, missed))
+        self.state = centred(
+            self.tables, iterate.state + self._balance(residual), self.system.modes
+        )
+
+    def _roughness(self) -> Array:
+        """(n, N): the energy of each polynomial's part."""
+        scaled = self.iterate.state[:, :, 0] / self.form.stiffness.units[..., None]
+        sizes = by_unknown(self.form.model, (abs(scaled[..., 1:]) ** 2).sum(axis=(0, 2)))
+        spans = list(map(len, self.form.model.fields.spans.values()))
+        return np.einsum(
+            "nfN,f->nN",
+            abs(scaled) ** 2,
+            (np.array(self.form.model.halves) > 0) / (sizes.repeat(spans) + 1e-300),
+        )
+
+    def of_degrees(self, low: int, high: int) -> Array:
+        totals = degrees(self.tables.dim, self.tables.degree).sum(axis=0)
+        return self.roughness * ((totals >= low) & (totals <= high))
+
+    def errors(self, residual: Residual, missed: Terms) -> tuple[Array, Array]:
+        """(n, unknowns, k). A face's residual is laid on the rougher of its patches."""
+        form, tables, model = self.form, self.tables, self.form.model
+        values, flows = np.split(residual.jumps, 2, axis=2)
+        moved, weights = form.compliance @ flows, tables.weights[: tables.count, :, None, None]
+        weights = weights * (tables.faces.part != model.axis)[:, None, None, None]
+        energy = (
+            weights * (values.conj() * (form.penalty @ values) + flows.conj() * moved).real
+        ).sum(axis=1)
+        squares = (weights * (abs(values) ** 2 + abs(moved) ** 2)).sum(axis=1)
+        tails = (
+            self.of_degrees(tables.degree - 1, tables.degree).sum(axis=1)[tables.owners] ** 0.5
+            + 1e-150
+        )
+        shares = tails / (
+            tails + tails[tables.faces.twins] * (tables.faces.twins != np.arange(len(tails)))
+        )
+        depths = tables.widths.mean(axis=1)[:, None] / tables.degree
+        depths = depths * (depths / tables.degree) ** np.array(
+            [2 * len(slot.axes) for slot in form.traced]
+        )
+        into = np.eye(model.fields.count)[[slot.field for slot in form.traced]].T
+        energy = into @ tables.summed(shares[:, None, None] * energy[tables.rows])
+        local = into @ tables.summed((shares[:, None] * depths)[..., None] * squares[tables.rows])
+
+        units, measure = form.stiffness.units, tables.measure[:, None]
+        inside = (abs(residual.inside) ** 2).sum(axis=3)
+        for (field, axes), lost in missed.items():
+            steps = tables.half.min(axis=1) / tables.degree
+            inside[:, field, 0] += abs(form.gains[field]) ** 2 * lost / steps ** (2 * len(axes))
+        inside *= ((units * measure) ** 2)[..., None]
+        energy, local = energy + inside, local + inside * (units**2 * measure)[..., None]
+        for field in (i for i, half in enumerate(model.halves) if not half):
+            balanced = {j for (i, _), (j, axes) in form.jacobian.means if i == field and axes}
+            local[:, field] += (
+                abs(energy[:, list(balanced)].sum(axis=1)) / form.stiffness.sizes[:, [field]]
+            )
+        return abs(by_unknown(model, energy.mT).mT), by_unknown(model, local.mT).mT
+
+    def _balance(self, residual: Residual) -> Array:
+        """The form's fluxes balance exactly, and their error is of the second order."""
+        form, tables, count = self.form, self.tables, len(self.form.traced)
+        rows = [row for row, slot in enumerate(form.traced) if not slot.axes]
+        fields, faces = [form.traced[row].field for row in rows], tables.faces
+        gaps, weights = residual.jumps[tables.outer], tables.weights[tables.outer, :, None]
+        own = (
+            residual.flows - gaps[:, :, count:] - form.penalty[tables.outer] @ gaps[:, :, :count]
+        )[..., rows, 0]
+        plain = form.boundary.fluxes(Jets(tables, self.iterate.state))[..., rows, 0]
+        parts, is_real = (
+            faces.part[tables.outer],
+            (faces.part[tables.outer] != form.model.axis)[:, None, None],
+        )
+        self.totals = np.zeros((len(form.model.keys), form.model.fields.count), own.dtype)
+        self.totals[:, fields] = sums(parts, (weights * own).sum(axis=1), len(self.totals)) / abs(
+            form.gains[fields]
+        )
+        by_field = np.zeros((*own.shape[:2], form.model.fields.count))
+        by_field[..., fields] = abs(own / form.gains[fields]) ** 2
+        self.moduli = (weights * np.sqrt(by_unknown(form.model, by_field))).sum(axis=(0, 1))
+        found = np.zeros_like(self.iterate.state)
+        if not len(parts):
+            return found
+        pairs, places = np.unique([faces.left[tables.outer], parts], axis=1, return_inverse=True)
+        touching, first, slots = np.unique(pairs[0], return_index=True, return_inverse=True)
+        where = slots[places], (np.arange(len(slots)) - first[slots])[places]
+        effects = np.zeros(
+            (len(touching), where[1].max() + 1, len(rows), self.system.spaces.size), own.dtype
+        )
+        wanted = np.zeros(effects.shape[:3], own.dtype)
+        np.add.at(effects, where, self.system.effects[:, rows] * is_real)
+        np.add.at(
+            wanted,
+            where,
+            np.nan_to_num(weights * is_real * (own - plain), posinf=0, neginf=0).sum(axis=1),
+        )
+        scales = form.stiffness.units[touching][:, None, fields]
+        effects, wanted = (
+            (effects * scales[..., None]).reshape(len(touching), -1, effects.shape[3]),
+            wanted * scales,
+        )
+        mixes = np.linalg.pinv(effects, rtol=1e-5) @ wanted.reshape(len(touching), -1, 1)
+        found[touching] = mixes.mT[:, None] @ self.system.spaces.functions[touching]
+        return found
+
+
+class Shares(NamedTuple):
+    """Relative errors (n,). Local ones add as squares. `firm` is `local` without the pressures."""
+
+    local: Array
+    firm: Array
+    remote: Array
+
+    @property
+    def total(self) -> float:
+        return float(np.linalg.norm(self.local) + self.remote.sum())
+
+    @property
+    def parts(self) -> Array:
+        return np.array([np.linalg.norm(self.firm), self.remote.sum()])
+
+
+class Estimate:
+    """taper: (n,), the weight of a pressure, which fades towards a jump in the given values."""
+
+    def __init__(
+        self, fine: Appraisal, sharpness: Array, taper: Array, infinite: set[int], tol: float
+    ) -> None:
+        self._fine, self._sharpness, self._taper, self._tol = fine, sharpness, taper, tol
+        self._tables, self._model = fine.tables, fine.form.model
+        self._is_firm = np.array(
+            [self._model.halves[span[0]] > 0 for span in self._model.fields.spans.values()]
+        )
+        self._weights = np.where(np.array(self._model.halves) > 0, 1, taper[:, None])
+        self._finite = [
+            part
+            for part in range(len(self._model.keys))
+            if part not in (*infinite, self._model.axis)
+        ]
+        self._sizes, self._flows = self._scales()
+        self._duals = self._probed(fine.system)
+        self.shares = self._shares(fine)
+        self.floor = float(
+            (norms(self._tables, fine.iterate.error, self._weights) / self._sizes).max()
+        )
+
+    def _scales(self) -> tuple[Array, Array]:
+        """What the errors of each unknown and of its fluxes are held against."""
+        fine, tables, model, tol = self._fine, self._tables, self._model, self._tol
+        girths = model.girths(tables.patches.center.T)[:, None]
+        weights = self._weights * girths / girths.max()
+        whole, spread = norms(tables, fine.state, weights), spreads(tables, fine.state, weights)
+        sizes = np.minimum(whole, np.maximum(spread, _ROUNDING / tol * whole))
+        balanced = self._balanced(fine.form)
+        is_zero = whole <= np.maximum(tol * balanced, 3 * np.sqrt(self._taper @ fine.local))
+        sizes = np.where(
+            is_zero & (balanced > whole),
+            balanced,
+            np.maximum(sizes, _FAINT * balanced * ~self._is_firm),
+        )
+        steep = (
+            fine.form.stiffness.sizes.min(axis=0)
+            / abs(fine.form.gains)
+            / model.partition.frame.scale ** (2 * np.array(model.halves) - 1)
+        )
+        inner = (
+            np.maximum.reduceat(steep, [span[0] for span in model.fields.spans.values()]) * sizes
+        )
+        inner *= tables.weights[tables.outer].sum() / tables.measure.sum() ** 0.5
+        return sizes + 1e-300, FLUX_SLACK * np.maximum(fine.moduli, 1e-4 * inner) + 1e-300
+
+    def _balanced(self, form: Linearisation) -> Array:
+        """The size that each unknown would have, if it alone balanced the others' terms."""
+        model, tables, jets = self._model, self._tables, Jets(self._tables, self._fine.state)
+        count, scale = model.fields.count, model.partition.frame.scale
+        terms, factors = np.zeros((2, count, count))
+        for (test, trial), mean in (
+            form.jacobian.means.items() if len(model.fields.unknowns) > 1 else ()
+        ):
+            squares = tables.measure * abs(mean) ** 2 / scale ** (2 * len(test.axes))
+            terms[test.field, trial.field] += (squares * self._taper) @ (abs(jets[trial]) ** 2).sum(
+                axis=(1, 2)
+            )
+            factors[test.field, trial.field] += (
+                squares.sum() / tables.measure.sum() / scale ** (2 * len(trial.axes))
+            )
+        terms, factors = (
+            by_unknown(model, by_unknown(model, each).T).T for each in (terms, factors)
+        )
+        with np.errstate(all="ignore"):
+            ratios = np.sqrt((terms @ (1 - np.eye(len(terms)))) / factors)
+        least = np.where(ratios > 0, ratios, np.inf).min(axis=0)
+        return np.nan_to_num(np.where(self._is_firm, ratios.diagonal(), least), posinf=0)
+
+    def _probed(self, system: System) -> Array:
+        """(n, unknowns, 3): the energy norms of the probes' residuals, for relative errors.
+
+        Two have sources like u and like a plane. The third has values on the parts that are held.
+        """
+        form, tables, model = system.form, self._tables, self._model
+        random, spans = np.random.default_rng(0), list(model.fields.spans.values())
+        firm, count = np.flatnonzero(self._is_firm), len(form.traced)
+        plane = (random.uniform(0.5, 1, (model.fields.count, 1 + model.dim)) @ monomials(tables))[
+            :, :, None
+        ]
+        shapes = [varying(tables, self._fine.state), plane]
+        sources = np.concatenate(
+            [
+                s
+                / (norms(tables, s) * self._sizes + 1e-300).repeat(list(map(len, spans)))[
+                    :, None, None
+                ]
+                for s in shapes
+            ],
+            axis=2,
+        )
+        levels = np.zeros((len(model.keys), count))
+        levels[self._finite] = (-1.0) ** random.permutation(len(self._finite))[
+            :, None
+        ] * random.uniform(0.7, 1, (len(self._finite), count))
+        inside = np.zeros((*sources.shape[:2], len(firm), 3, tables.size), form.dtype)
+        jumps = np.zeros(
+            (tables.count, tables.weights.shape[1], 2 * count, len(firm), 3), form.dtype
+        )
+        for column, index in enumerate(firm):
+            inside[:, spans[index], column, :2] = sources[:, spans[index]]
+            gains = [
+                (slot.field in spans[index] and not slot.axes) / abs(form.gains[slot.field])
+                for slot in form.traced
+            ]
+            own = levels[tables.faces.part[tables.outer]] * gains / self._flows[index]
+            jumps[tables.outer, :, :count, column, 2] = (
+                form.boundary.held @ own[:, None, :, None]
+            )[..., 0]
+        given = Residual(
+            inside.reshape(*inside.shape[:2], -1, tables.size), jumps.reshape(*jumps.shape[:3], -1)
+        )
+        probes, multiples = system.step(given)
+        energy = self._fine.errors(
+            system.with_sources(given.plus(form.applied(probes)), multiples), {}
+        )[0]
+        found = np.zeros((len(tables), len(spans), 3))
+        found[:, firm] = energy.reshape(len(tables), len(spans), -1, 3)[
+            :, firm, np.arange(len(firm))
+        ]
+        return np.sqrt(found)
+
+    def _shares(self, level: Appraisal) -> Shares:
+        """A lower degree's probes are taken to be worse by as much as its solution is."""
+        local = (
+            LOCAL_SAFETY**2
+            * level.local
+            * np.where(self._is_firm, 1, self._taper[:, None])
+            / self._sizes**2
+        )
+        worse = np.sqrt(level.energy / (self._fine.energy + 1e-300)).clip(1, 10)
+        paired = (
+            PAIRING
+            * (self._sharpness[:, None] * np.sqrt(level.energy) * worse)[..., None]
+            * self._duals
+        )
+        remote = np.maximum(np.linalg.norm(paired[..., :2], axis=2), paired[..., 2]).sum(axis=1)
+        return Shares(
+            np.sqrt(local.sum(axis=1)), np.sqrt(local[:, self._is_firm].sum(axis=1)), remote
+        )
+
+    def excess(self, coarse: Appraisal) -> float:
+        """By how much the change from a lower degree shows the error to exceed the `shares`."""
+        change = self._fine.state.copy()
+        change[..., : coarse.tables.size] -= coarse.state
+        flows = abs(self._fine.totals - coarse.totals)[self._finite] ** 2
+        flows = np.sqrt(by_unknown(self._model, flows)).max(axis=0, initial=0) / self._flows
+        gap = max((norms(self._tables, change, self._weights) / self._sizes).max(), flows.max())
+        theirs = self._shares(coarse).total
+        return SAFETY * gap / (max(theirs - self.shares.total, _LEAST_GAIN * theirs) + 1e-300)
+
+    def remainder(self, coarse: Appraisal) -> float:
+        """The error of any number over its change from a lower degree, if it converges as the
+        slower part of the shares does.
+        """
+        ours, theirs = self.shares.parts, self._shares(coarse).parts
+        return float(
+            SAFETY * (ours / (np.maximum(theirs - ours, _LEAST_GAIN * theirs) + 1e-300)).max()
+        )

@@ -1,0 +1,103 @@
+"""The first patches of a `Model`: its corners, holes, point sources and narrow features."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from pdesolve.arrays import Array
+from pdesolve.discretisation.setting import is_boxy
+from pdesolve.equations.model import Model
+from pdesolve.equations.suspects import Detector
+from pdesolve.results.spots import Spot
+from pdesolve.solver.energy.creases import Creases, pieces_of
+from pdesolve.solver.energy.grading import Grader, narrow_cut
+from pdesolve.solver.energy.singular import Place, leading_term
+from pdesolve.solver.systems.corners import Corners
+
+
+class SystemGrader(Grader):
+    def __init__(self, model: Model, corners: Corners, degree: int, tol: float) -> None:
+        self._model, partition = model, model.partition
+        self.laws = list(map(corners.law, partition.corners)) if model.dim > 1 else []
+        self._rims = [(circle, corners.law(circle.corner).exponent) for circle in partition.circles]
+        self._detectors = list(self._with_features())
+        super().__init__(
+            partition, list(self._places()), model.lines, np.ones(model.dim), degree, tol
+        )
+
+    def _places(self) -> Iterator[Place]:
+        model = self._model
+        for corner, exponent in self.laws if model.dim == 2 or is_boxy(model.partition) else ():
+            half = abs(corner.axes[-1]) * corner.length / 2
+            if model.dim == 2 or exponent < 1:
+                yield Place(corner.point, half, *leading_term([exponent], False), corner.reach)
+        for source in model.sources:
+            yield Place(
+                source.point, 0 * source.point, max(model.halves) - min(model.dim / 2, 1), 1.0, 0.1
+            )
+        for hole in model.partition.holes if model.dim == 2 else ():
+            yield Place(hole.point, 0 * hole.point, 0.0, 1.0, hole.distance, True)
+
+    def creases(self) -> Creases:
+        edges, circles = (
+            [
+                (each, *leading_term([exponent], False), False)
+                for each, exponent in laws
+                if exponent < 1
+            ]
+            for laws in (self.laws, self._rims)
+        )
+        return Creases(list(pieces_of(edges, circles, self._model.partition.seams)))
+
+    def steepen(self, points: Array) -> None:
+        """Expect r log r at corners whose exponents gave no cause to, but whose data may."""
+        mild = points[self.exponents[points] > 1.5]
+        self.exponents[mild], self._strengths[mild] = 1.0, 0.3
+
+    def spots(self) -> list[Spot]:
+        model, shift, found = self._model, max(self._model.halves) - 1, []
+        rough = {tuple(point) for point in self.points[self.exponents == 1]}
+        for corner, exponent in self.laws:
+            exponent = min(exponent, 1.0) if tuple(corner.point) in rough else exponent
+            kind, axis = "corner" if exponent else "jump", corner.axes[-1] * corner.length / 2
+            found.append(Spot(kind, exponent + shift, corner.point, axis))
+        for circle, exponent in self._rims:
+            kind = "corner" if exponent else "jump"
+            found.append(Spot(kind, exponent + shift, circle.center, circle.axes[2], circle.radius))
+        for source in model.sources if model.dim > 1 else ():
+            found.append(
+                Spot("source", 2.0 + 2 * shift - model.dim, source.point, 0 * source.point)
+            )
+        return sorted(
+            (each for each in found if each.exponent < 2 + shift), key=lambda each: each.exponent
+        )
+
+    @property
+    def infinite_parts(self) -> set[int]:
+        """Those next to a jump."""
+        laws = [*self.laws, *((circle.corner, exponent) for circle, exponent in self._rims)]
+        return {part for corner, exponent in laws if not exponent for part in corner.parts or ()}
+
+    def _with_features(self) -> Iterator[tuple[int, int | None, Detector]]:
+        """The region, the part if it is a condition's, and the detector of what is narrow."""
+        model = self._model
+        given = [(region, None, form.rows) for region, form in enumerate(model.forms)]
+        for part, each in enumerate(model.conditions):
+            given += [(r, part, rows) for r, rows in each.items()] if isinstance(each, dict) else []
+        for region, part, rows in given:
+            if rows.data.expressions and not rows.data.uses_normals:
+                detector = model.places[region].detector(rows.data)
+                if any(detector.inside(cell).points.size for cell in model.places[region].cells):
+                    yield region, part, detector
+
+    def _cuts_for_data(self, cells: Sequence, lower: Array, upper: Array) -> tuple[Array, Array]:
+        axes, places, extents = np.full(len(cells), -1), np.zeros(len(cells)), upper - lower
+        for region, part, detector in self._detectors:
+            for row in np.flatnonzero((axes < 0) & (extents.max(axis=1) > 1e-6)).tolist():
+                cell = cells[row]
+                if cell.region == region and part in (None, *(face.part for face in cell.boundary)):
+                    widths = detector.inside(cell).widths
+                    axes[row], places[row] = narrow_cut(widths, lower[row], extents[row])
+        return axes, places

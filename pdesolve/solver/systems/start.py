@@ -1,0 +1,220 @@
+"""Where Newton's method starts, and the checks that can be made there."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from pdesolve.arrays import Array
+from pdesolve.equations.calculus import Slot
+from pdesolve.equations.expression import Expression, as_expression
+from pdesolve.equations.fields import USUAL
+from pdesolve.equations.formulas import Formulas
+from pdesolve.equations.model import Model, sampled
+from pdesolve.equations.tensors import TensorLowering
+from pdesolve.equations.weak import Rows
+from pdesolve.errors import InputError
+from pdesolve.results.solution import Solution
+from pdesolve.solver.systems.interior import Jacobian
+from pdesolve.solver.systems.modes import monomials
+from pdesolve.solver.systems.scales import own_terms
+from pdesolve.solver.systems.tables import Block, Tables
+
+_LEVELS = np.r_[-np.logspace(9, -9, 145), 0, np.logspace(-9, 9, 145)]
+_TILT = 1e-3 * np.array([0.8, 0.5, 0.33])
+"""A slope, which keeps the Jacobian of a power of the gradient regular."""
+
+
+class Start:
+    """The guess, and for the unknowns that it leaves out, the level to which the data hold them."""
+
+    def __init__(self, model: Model, guess: Any) -> None:
+        self._model, fields = model, model.fields
+        self._factors = np.zeros((fields.count, 1 + model.dim))
+        self._guesses = {} if guess is None else _by_unknown(model, guess)
+        for field, half in enumerate(model.halves):
+            if not fields.owner(field).size and half:
+                self._factors[field, 0], spread = self._level(field)
+                if not model.is_linear:
+                    tilt = min(spread or 1, model.partition.frame.scale) * np.roll(_TILT, field)
+                    self._factors[field, 1:] = tilt[: model.dim] * model.has_steep_slopes
+            elif half and model.has_steep_slopes:
+                self._factors[field, 1:] = (
+                    min(1, model.partition.frame.scale) * np.roll(_TILT, field)[: model.dim]
+                )
+
+    def on(self, tables: Tables) -> Array:
+        dtype = complex if self._model.is_complex else float
+        state = (self._factors @ monomials(tables)).astype(dtype)[:, :, None]
+        for span, guess in self._guesses.items():
+            for block in tables.blocks:
+                own = block.rows[:, None], np.array(span), 0
+                values = _values(self._model, guess, block, span)
+                values = np.where(np.isfinite(values), values, block.values(state[own]))
+                tilt = state[own] * (np.arange(tables.size) > 0)
+                state[own] = (
+                    block.projected(values if self._model.is_complex else values.real) + tilt
+                )
+        return state
+
+    def _level(self, field: int) -> tuple[float, float]:
+        """The mean and the range of the constants that would meet a condition, or the equation."""
+        model, held, ambient = self._model, list[float](), list[float]()
+        for cell in model.partition.cells:
+            for face in cell.boundary[:: 1 + len(cell.boundary) // 12]:
+                if isinstance(conditions := model.conditions[face.part], dict):
+                    points, _, normals = face.rule(2)
+                    for is_held, root in self._roots(
+                        conditions[cell.region], field, cell.region, points[:, :1], normals
+                    ):
+                        (held if is_held else ambient).append(root)
+        if not held and not ambient and not model.is_linear:
+            cell = model.partition.cells[0]
+            ambient = [
+                root
+                for _, root in self._roots(
+                    model.forms[cell.region].rows,
+                    field,
+                    cell.region,
+                    cell.rule(2).points[:, :1],
+                    None,
+                )
+            ]
+        found = held or [each or float(not model.is_linear) for each in ambient or [0.0]]
+        return float(np.mean(found)), float(np.ptp(found + ambient))
+
+    def _roots(
+        self, rows: Rows, field: int, region: int, point: Array, normals: Any
+    ) -> Iterator[tuple[bool, float]]:
+        """For each row with the field's value in it: whether it holds no slope, and a root."""
+        if not (own := {row for row, slot, _ in rows.entries if slot == Slot(field)}):
+            return
+        jets = {
+            s: _LEVELS
+            if s == Slot(field)
+            else 0 * _LEVELS + (1e-9 if s.axes else self._factors[s.field, 0])
+            for s in rows.slots.values()
+        }
+        where = (
+            None if each is None else each[:, :1].repeat(len(_LEVELS), axis=1)
+            for each in (point, normals)
+        )
+        values = sampled(self._model.places[region], rows, rows.values, *where, jets)
+        for row in own:
+            line = np.real(values[row]) + 0 * _LEVELS
+            with np.errstate(all="ignore"):
+                roots = _LEVELS[:-1] - line[:-1] * np.diff(_LEVELS) / np.diff(line)
+                roots = roots[(np.sign(line[:-1]) * np.sign(line[1:]) <= 0) & np.isfinite(roots)]
+            if len(roots):
+                best = roots[np.lexsort([abs(roots), roots < 0])[0]]
+                yield (
+                    not any(slot.axes for at, slot, _ in rows.entries if at == row),
+                    best * (abs(best) > 1e-8),
+                )
+
+
+def _by_unknown(model: Model, guess: Any) -> dict[range, Any]:
+    fields = model.fields
+    if isinstance(guess, Solution):
+        shared = [e for e in fields.expressions if (e.detail or USUAL) in guess.fields.unknowns]
+        given = dict.fromkeys(shared, guess)
+    elif isinstance(guess, Mapping):
+        given = dict(guess)
+    else:
+        given = {fields.expressions[0]: guess} if len(fields.unknowns) == 1 else {}
+    if not given:
+        raise InputError(
+            f"guess= needs a dict by unknown, or a solution that has some of {fields}."
+        )
+    by_name = {str(each): each for each in fields.expressions}
+    found = {}
+    for key, value in given.items():
+        node = by_name.get(key, key) if isinstance(key, str) else key
+        if isinstance(value, Solution):
+            if value.domain.dim != model.dim:
+                raise InputError(
+                    f"The guess is {value.domain.dim}D, but the domain is {model.dim}D."
+                )
+            value = value[
+                value.main("guess={...: solution[...]}")
+                if len(value.fields.unknowns) == 1
+                else node
+            ]
+        found[fields.indices(node)] = value
+    return found
+
+
+def _values(model: Model, guess: Any, block: Block, span: range) -> Array:
+    """(n, components, m)."""
+    points = block.points.reshape(model.dim, -1)
+    if callable(guess) and not isinstance(guess, Expression):
+        function: Callable[..., Any] = guess
+        rows = function(*model.partition.frame.to_physical(points))
+        rows = list(rows) if len(span) > 1 and np.iterable(rows) else [rows]
+    else:
+        node = as_expression(guess)
+        if node.has_unknown or node.regions:
+            raise InputError(
+                f"The guess {node} must be a formula in the coordinates, with no regions."
+            )
+        lowering = TensorLowering(model.dim, (), model.fields, model.axisymmetric)
+        formulas = [lowering.expanded(each) for each in np.ravel(lowering(node))]
+        rows = model.places[block.region].sample(Formulas(formulas, lowering.callables), points)
+    try:
+        values = (
+            np.broadcast_to(np.broadcast_arrays(points[0], *rows)[1:], (len(span), points.shape[1]))
+            + 0.0
+        )
+    except (TypeError, ValueError):
+        name = model.fields.owner(span[0]).name
+        raise InputError(
+            f"The guess for {name} must have {len(span)} numbers at each point."
+        ) from None
+    return values.reshape(len(span), *block.weights.shape).swapaxes(0, 1)
+
+
+def check_elliptic(tables: Tables, jacobian: Jacobian) -> None:
+    """The determinant of the principal symbol must keep off zero, in the sense of Douglis and Nirenberg."""
+    model = tables.model
+    directions = np.random.default_rng(0).standard_normal((400, model.dim))
+    directions = np.vstack(
+        [np.eye(model.dim), directions / np.linalg.norm(directions, axis=1)[:, None]]
+    )
+    symbols = np.zeros(
+        (len(tables), len(directions), model.fields.count, model.fields.count), complex
+    )
+    for ((i, first), (j, second)), mean in jacobian.means.items():
+        is_whole = not model.forms[0].is_quasilinear and not first and len(second) == 2
+        if (len(first), len(second)) == (model.halves[i], model.halves[j]) or is_whole:
+            symbols[..., i, j] += (1 - 2 * is_whole) * np.outer(
+                mean, directions[:, [*first, *second]].prod(axis=1)
+            )
+    determinants = np.linalg.det(symbols / (abs(symbols).max(axis=(1, 3), keepdims=True) + 1e-300))
+    turned = (determinants * determinants[:, :1].conj()).real
+    is_bad = (turned < 0) if not model.is_complex else np.zeros(turned.shape, bool)
+    is_bad = (
+        is_bad | (abs(determinants) <= 1e-14 * abs(determinants).max(axis=1, keepdims=True))
+    ).any(axis=1)
+    for field in (i for i, half in enumerate(model.halves) if half):
+        keys = own_terms(tables, jacobian, field)
+        least, most = (
+            np.array([table[key] for key in keys]) for table in (jacobian.least, jacobian.most)
+        )
+        if len(keys) < model.dim or (least.min() < 0 < most.max() and not model.is_complex):
+            raise InputError(
+                f"{model.forms[0].texts[field]} is not elliptic: the factors of the highest "
+                f"derivatives of {model.fields.labels[field]} must all have one sign, along every "
+                f"axis and in every material.{_advice(model)}"
+            )
+    if is_bad.any():
+        texts = dict.fromkeys(model.forms[tables.patches.region[is_bad.argmax()]].texts)
+        raise InputError(
+            f"The system {', '.join(texts)} is not elliptic: along some direction its highest "
+            f"derivatives are dependent. Check their signs and factors.{_advice(model)}"
+        )
+
+
+def _advice(model: Model) -> str:
+    return "" if model.is_linear else " If it is elliptic near its solution, give a guess=."

@@ -1,0 +1,229 @@
+"""Orthonormal polynomials on patches: their derivatives, and their values inside and on sides."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from copy import copy
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from pdesolve.arrays import Array, adding, chunks
+from pdesolve.deadline import check_time
+from pdesolve.equations.interface import Image, Periodic
+from pdesolve.equations.model import Model
+from pdesolve.geometry.solid.contacts import Meeting
+from pdesolve.solver.energy.tables import Faces, Patches, sampled_faces
+from pdesolve.spaces.legendre import (
+    degrees,
+    derivative_moments,
+    tabulate,
+    tensor_rule,
+    tensor_tables,
+)
+
+_DAMPING = 1e-11
+"""What is smaller than this on a cut cell, against its box, is not scaled up any further."""
+
+
+class Block(NamedTuple):
+    """Patches of one region, with points (d, n, m) and weights (n, m) that add up to one.
+
+    table: (n, N, m), the polynomials there; boxes share (N, m).
+    """
+
+    rows: Array
+    region: int
+    points: Array
+    weights: Array
+    table: Array
+
+    def values(self, coefficients: Array) -> Array:
+        """(n, k, m), from (n, k, N)."""
+        return coefficients @ self.table
+
+    def projected(self, values: Array) -> Array:
+        return (values * self.weights[:, None]) @ self.table.mT
+
+
+class Star(NamedTuple):
+    """Patches with equally many `sides` (n, s), and their polynomials there: (n, s q, N)."""
+
+    rows: Array
+    sides: Array
+    table: Array
+
+
+class Tables:
+    """The polynomials have a mean square of one on their cell, and ascend in degree.
+
+    Lengths are physical, but points are in unit coordinates. Faces are sorted by their patches.
+    legendre: (n, N, N), the Legendre coefficients of each polynomial.
+    slopes: (d, n, N, N), the coefficients of each one's derivatives.
+    owners, rows: the patch and the face of each side: first all left ones, then the right ones.
+    normals, weights, widths: (sides, q, d) and (sides, q). A width is half of the patch's.
+    factors: (sides,), by which u on a periodic side exceeds its twin.
+    constants: (n,), c in Σ ∫ width q² ≤ c ∫ q² over sides and cell, for q of a degree less.
+    """
+
+    def __init__(
+        self, model: Model, cells: Sequence[Any], degree: int, earlier: Tables | None = None
+    ) -> None:
+        self.model, self.dim, self.degree = model, model.dim, degree
+        self.patches = patches = Patches(
+            model.partition, cells, degree, earlier and earlier.patches
+        )
+        self.size, scale = degrees(self.dim, degree).shape[1], model.partition.frame.scale
+        self.measure, self.half = patches.measure * scale**self.dim, patches.half * scale
+        self.faces, shifts, factors = _joined(model, patches)
+        self.owners, self.rows = self.faces.sides
+        self.inner, self.count = self.faces.inner, len(self.faces.left)
+        self.outer, self.factors = (
+            slice(self.inner, self.count),
+            np.r_[np.ones(self.count), factors],
+        )
+        self._adding = adding(self.owners, len(cells))
+        points, normals = self.faces.points[:, self.rows], self.faces.normals[:, self.rows]
+        points[:, self.count :] += shifts.T[..., None]
+        self.widths = scale / np.linalg.norm(patches.mapped(self.owners, normals), axis=0)
+        self.weights = self.faces.weights[self.rows] * scale ** (self.dim - 1)
+        self.normals = np.moveaxis(normals, 0, -1).copy()
+        self.legendre = np.tile(np.eye(self.size), (len(cells), 1, 1))
+        reference = derivative_moments(self.dim, degree)[1 : 1 + self.dim]
+        self.slopes = np.tensordot(patches.stretch.transpose(2, 0, 1) / scale, reference, 1)
+        self.blocks = [*self._boxes(), *self._cut_cells()]
+        self.stars = list(self._stars(points))
+        self.constants = self._constants()
+
+    def __len__(self) -> int:
+        return len(self.patches)
+
+    def lowered(self, degree: int) -> Tables:
+        """The same patches and points, with the polynomials up to a lower degree."""
+        lower, size = copy(self), degrees(self.dim, degree).shape[1]
+        lower.degree, lower.size = degree, size
+        lower.legendre, lower.slopes = (
+            a[..., :size, :size].copy() for a in (self.legendre, self.slopes)
+        )
+        lower.blocks = [each._replace(table=each.table[..., :size, :]) for each in self.blocks]
+        lower.stars = [each._replace(table=each.table[..., :size]) for each in self.stars]
+        lower.constants = lower._constants()
+        return lower
+
+    def summed(self, by_side: Array) -> Array:
+        return (self._adding @ by_side.reshape(len(by_side), -1)).reshape(-1, *by_side.shape[1:])
+
+    def on_sides(self, coefficients: Array) -> Array:
+        """(sides, q, ...), from (n, ..., N)."""
+        shape = self.weights.shape[1], *coefficients.shape[1:-1]
+        found = np.empty((len(self.owners), *shape), coefficients.dtype)
+        flat = coefficients.reshape(len(self), -1, self.size)
+        for rows, sides, table in self.stars:
+            found[sides] = (table @ flat[rows].mT).reshape(*sides.shape, *shape)
+        return found
+
+    def at(self, row: int, point: Array) -> Array:
+        """The polynomials of a patch at one point."""
+        local = self.patches.local(np.array([row]), point[:, None, None])
+        return self.legendre[row] @ tabulate(local, self.degree, [()]).ravel()
+
+    def _boxes(self) -> Iterator[Block]:
+        patches, count = self.patches, self.degree + 2
+        nodes, unit = tensor_rule(self.dim, count)
+        table = tensor_tables(self.dim, self.degree, count)[0]
+        for region in np.unique(patches.region[patches.full]).tolist():
+            alike = np.flatnonzero(patches.full & (patches.region == region))
+            for rows in (alike[run] for run in chunks(len(alike), len(unit), 16_000)):
+                points = (
+                    patches.center[rows].T[..., None]
+                    + patches.half[rows].T[..., None] * nodes[:, None]
+                )
+                yield Block(rows, region, points, np.tile(unit, (len(rows), 1)), table)
+
+    def _cut_cells(self) -> Iterator[Block]:
+        patches, cut = self.patches, np.flatnonzero(~self.patches.full).tolist()
+        rules = {row: patches.rule(patches.cells[row], patches.count) for row in cut}
+        order = sorted(cut, key=lambda row: (patches.region[row], -len(rules[row].weights)))
+        while order:
+            check_time()
+            region, length = patches.region[order[0]], len(rules[order[0]].weights)
+            rows = [
+                row
+                for row in order[: 1 + 8000 // length]
+                if patches.region[row] == region and len(rules[row].weights) > 0.6 * length
+            ]
+            order = order[len(rows) :]
+            points, weights = np.empty((self.dim, len(rows), length)), np.zeros((len(rows), length))
+            for place, (own, mass, _) in enumerate(rules[row] for row in rows):
+                points[:, place] = own[:, :1]
+                points[:, place, : len(mass)], weights[place, : len(mass)] = own, mass / mass.sum()
+            table = tabulate(patches.local(np.array(rows), points), self.degree, [()])[0].swapaxes(
+                0, 1
+            )
+            for row, values, roots in zip(rows, table, np.sqrt(weights)):
+                self._orthonormalise(row, values * roots)
+            yield Block(np.array(rows), int(region), points, weights, self.legendre[rows] @ table)
+
+    def _orthonormalise(self, row: int, sampled: Array) -> None:
+        damped = np.hstack([sampled, _DAMPING * np.eye(self.size)]).T
+        triangle = np.triu(lapack.dgeqrt(min(32, self.size), damped, 1)[0][: self.size])
+        triangle *= np.sign(triangle.diagonal())[:, None]
+        self.legendre[row] = lapack.dtrtri(triangle)[0].T
+        self.slopes[:, row] = self.legendre[row] @ self.slopes[:, row] @ triangle.T
+
+    def _stars(self, points: Array) -> Iterator[Star]:
+        counts, order = np.bincount(self.owners), np.argsort(self.owners, kind="stable")
+        starts, patches = np.cumsum(counts) - counts, self.patches
+        for count in np.unique(counts).tolist():
+            alike = np.flatnonzero(counts == count)
+            for run in chunks(len(alike), count * points.shape[2] * self.size, 50_000):
+                rows = alike[run]
+                sides = order[starts[rows, None] + np.arange(count)]
+                local = patches.local(rows, points[:, sides].reshape(self.dim, len(rows), -1))
+                table = np.moveaxis(tabulate(local, self.degree, [()])[0], 0, -1)
+                yield Star(rows, sides, table @ self.legendre[rows].mT)
+
+    def _constants(self) -> Array:
+        """All boxes have the same."""
+        found, size = np.zeros(len(self)), degrees(self.dim, self.degree - 1).shape[1]
+        is_wanted, box = ~self.patches.full, self.patches.full.argmax()
+        is_wanted[box] = True
+        for rows, sides, table in self.stars:
+            if (kept := is_wanted[rows]).any():
+                weights = (self.weights[sides[kept]] * self.widths[sides[kept]]).reshape(
+                    kept.sum(), -1
+                )
+                scaled = (
+                    table[kept, :, :size]
+                    * np.sqrt(weights / self.measure[rows[kept], None])[..., None]
+                )
+                power = np.linalg.matrix_power(scaled.mT @ scaled, 8)
+                found[rows[kept]] = np.linalg.norm(power, axis=(1, 2)) ** 0.125
+        return np.where(is_wanted, found, found[box])
+
+
+def _joined(model: Model, patches: Patches) -> tuple[Faces, Array, Array]:
+    """All faces, with periodic ones as inner ones, and the shift and factor of each inner one."""
+    faces, extents = patches.faces, patches.upper - patches.lower
+    parts, shifts, factors = [faces], [np.zeros((faces.inner, model.dim))], [np.ones(faces.inner)]
+    for part, condition in enumerate(model.conditions):
+        if isinstance(condition, Periodic):
+            found: list[Any] = model.partition.matches(patches.cells, part, condition.image)
+            if model.dim == 3:
+                found = [Meeting(*each, each[2].lower, each[2].upper) for each in found]
+            parts.append(sampled_faces(found, extents, patches.count))
+            shifts.append(np.tile(condition.shift, (parts[-1].inner, 1)))
+            factors.append(np.full(parts[-1].inner, condition.factor))
+    left, part = (np.concatenate([getattr(f, name) for f in parts]) for name in ("left", "part"))
+    right = np.concatenate([np.r_[f.right, np.full(len(f.left) - f.inner, -1)] for f in parts])
+    paired = [i for i, each in enumerate(model.conditions) if isinstance(each, Periodic | Image)]
+    inner, outer = np.flatnonzero(right >= 0), np.flatnonzero((right < 0) & ~np.isin(part, paired))
+    by_pair = np.lexsort((right[inner], left[inner]))
+    order = np.r_[inner[by_pair], outer]
+    points, weights, normals = (
+        np.concatenate([getattr(f, name) for f in parts], -2)[..., order, :]
+        for name in ("points", "weights", "normals")
+    )
+    joined = Faces(left[order], right[order[: len(inner)]], part[order], points, weights, normals)
+    return joined, np.vstack(shifts)[by_pair], np.concatenate(factors)[by_pair]
