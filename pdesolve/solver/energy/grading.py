@@ -80,7 +80,7 @@ class Grader(ABC):
         self._is_across = self._halves <= 1e-9 * self._halves.max(axis=1, keepdims=True, initial=0)
         table = np.reshape([each[2:] for each in places], (-1, 4))
         self.exponents, self._strengths, reaches, is_hole = table.T
-        self._is_corner = is_corner = is_hole == 0
+        self.is_corner = is_corner = is_hole == 0
         self._scales = np.clip(4 * reaches, 0.05, 2)
         # The energy of a corner's unresolved part pollutes all; near a jump it is the area.
         powers = np.where(self.exponents > 0, 2 * self.exponents, 1.0)
@@ -187,7 +187,7 @@ class Grader(ABC):
             lower, upper = patches.lower[run, None], patches.upper[run, None]
             gaps = np.maximum(lower - self.points[nearby], self.points[nearby] - upper)
             gaps = np.maximum(gaps, 0)
-            touches = (gaps < 0.05 * (upper - lower)).all(axis=2) & self._is_corner[nearby]
+            touches = (gaps < 0.05 * (upper - lower)).all(axis=2) & self.is_corner[nearby]
             exponents = np.where(touches, self.exponents[nearby], np.inf)
             distances = np.linalg.norm(gaps * self.metric, axis=2)
             distances[:, self.exponents[nearby] > 2.5] = np.inf

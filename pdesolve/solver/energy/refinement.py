@@ -50,7 +50,7 @@ def _refine(grader: Grader, patches: Patches, nearest: Nearest, estimate: Errors
     excess, extents = np.maximum(local, remote), (patches.upper - patches.lower) * grader.metric
     waiting = _WAITING * (3 if grader.has_drift else 1)
     is_marked = (excess > max(1, waiting * excess.max())) & (extents.max(axis=1) > SMALLEST)
-    roughness = _roughness(patches, estimate.tails, extents)
+    roughness = turned_roughness(patches, estimate.tails, extents)
     changed, is_deepened = [], False
     for row in np.flatnonzero(is_marked).tolist():
         exponent, point, distance = (each[row].item() for each in nearest)
@@ -58,12 +58,12 @@ def _refine(grader: Grader, patches: Patches, nearest: Nearest, estimate: Errors
         axes = np.flatnonzero(tails >= _ROUGH * tails.max()).tolist()
         order, parts = _ORDER * patches.degree, [branches[row]]
         if exponent < 1.5 and (len(axes) > 1 or extents[row, axes[0]] == widest):
-            grader.deepen(point, widest * max(_shrinking(exponent, local[row], remote[row]), 1e-4))
+            grader.deepen(point, widest * max(shrinking(exponent, local[row], remote[row]), 1e-4))
             is_deepened = True
             continue
-        split: Callable[[Branch, int], list[Branch]] = _halved
+        split: Callable[[Branch, int], list[Branch]] = halved
         if exponent > 2.5 and distance < _NEAR * extents[row, axes].max():
-            split, order = partial(_graded, grader, point, distance), 2 * order
+            split, order = partial(graded, grader, point, distance), 2 * order
         for axis in axes * (1 + (excess[row] > 2**order)):
             parts = [child for part in parts for child in split(part, axis)]
         changed += parts
@@ -71,7 +71,7 @@ def _refine(grader: Grader, patches: Patches, nearest: Nearest, estimate: Errors
     return any(branch.children for branch in branches)
 
 
-def _roughness(patches: Patches, tails: Array, extents: Array) -> Array:
+def turned_roughness(patches: Patches, tails: Array, extents: Array) -> Array:
     """Along the axes of the cuts. A sliver's own axes may be turned against those."""
     is_aligned = patches.full | (patches.measure > 2.4 * patches.half.prod(axis=1))
     return np.where(is_aligned[:, None], tails, extents**8)
@@ -80,26 +80,26 @@ def _roughness(patches: Patches, tails: Array, extents: Array) -> Array:
 def _excesses(grader: Grader, estimate: Errors) -> tuple[Array, Array]:
     """By how much the local and the remote error of each patch should fall."""
     goal = _GOAL * grader.tol
-    local = estimate.local / _level(estimate.local**2, (0.6 * goal) ** 2) ** 0.5
-    remote = estimate.remote / _level(estimate.remote, 0.5 * goal)
+    local = estimate.local / level(estimate.local**2, (0.6 * goal) ** 2) ** 0.5
+    remote = estimate.remote / level(estimate.remote, 0.5 * goal)
     if estimate.local.max() > 0.1:  # The adjoints are then too poor to lead anywhere.
         remote = 0 * remote
     boost = np.clip(1 / (np.quantile(np.maximum(local, remote), 1 - _SPARE) + 1e-300), 1, 10)
     return boost * local, boost * remote
 
 
-def _halved(branch: Branch, axis: int, share: float = 0.5) -> list[Branch]:
+def halved(branch: Branch, axis: int, share: float = 0.5) -> list[Branch]:
     low, high = branch.cell.lower[axis], branch.cell.upper[axis]
     return branch.split(axis, low + share * (high - low))
 
 
-def _shrinking(exponent: float, local: float, remote: float) -> float:
+def shrinking(exponent: float, local: float, remote: float) -> float:
     """By how much a patch at a corner must shrink to lose these excesses."""
     factors = max(local, 1) ** (-1 / (exponent + 1)), max(remote, 1) ** (-1 / (2 * exponent or 1))
     return min(0.7 * min(factors), 0.45)
 
 
-def _graded(grader: Grader, point: int, least: float, branch: Branch, axis: int) -> list[Branch]:
+def graded(grader: Grader, point: int, least: float, branch: Branch, axis: int) -> list[Branch]:
     """Into parts that are equally wide for their distances from a point, of at `least` so much."""
     low, high, place = branch.cell.lower, branch.cell.upper, grader.points[point]
     gaps = np.maximum(low - place, place - high).clip(0) * grader.metric
@@ -108,10 +108,10 @@ def _graded(grader: Grader, point: int, least: float, branch: Branch, axis: int)
         return [branch]
     side = ((place - low) / (high - low))[axis]
     share = max(math.sqrt(near * (near + 1)) - near, 0.1)
-    return _halved(branch, axis, share if side < 0.1 else 1 - share if side > 0.9 else 0.5)
+    return halved(branch, axis, share if side < 0.1 else 1 - share if side > 0.9 else 0.5)
 
 
-def _level(errors: Array, target: float) -> float:
+def level(errors: Array, target: float) -> float:
     """The error above which patches must fall to it, for all to add up to `target`."""
     ascending = np.sort(errors)
     levels = (target - np.cumsum(ascending) + ascending) / np.arange(len(errors), 0, -1)

@@ -21,7 +21,8 @@ from pdesolve.geometry.interface import Corner, Sector
 
 _SHIFT = 0.377
 """No exponent is likely to lie here."""
-_REGULAR = 3.0
+_REGULAR = 2.0
+"""A source may drive r² log r at any corner."""
 _MANY = 24
 """Among more corners, those of one angle share their exponent, whichever way they point."""
 

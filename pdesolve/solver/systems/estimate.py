@@ -6,12 +6,15 @@ residual of a probing solution. A solve of lower degree then tests that model, a
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from pdesolve.arrays import Array, sums
 from pdesolve.discretisation.norms import FLUX_SLACK
+from pdesolve.results.spots import Spot
 from pdesolve.solver.systems.interior import Jets, Terms
 from pdesolve.solver.systems.linearisation import Linearisation, Residual, System
 from pdesolve.solver.systems.modes import centred, monomials
@@ -19,8 +22,10 @@ from pdesolve.solver.systems.newton import Iterate, Newton
 from pdesolve.solver.systems.norms import by_unknown, norms, spreads, varying
 from pdesolve.spaces.legendre import degrees
 
-LOCAL_SAFETY, PAIRING, SAFETY = 1.5, 0.3, 2.5
-"""On the local error, on products of residuals, and on what a lower degree reveals."""
+LOCAL_SAFETY = {False: 5.0, True: 1.2}
+"""By `Model.is_steep`. The error of a Trefftz space lies further from its residuals."""
+PAIRING, SAFETY = 0.3, 2.5
+"""On products of residuals, and on what a lower degree reveals."""
 _LEAST_GAIN = 0.15
 """The share of its error that a lower degree is taken to exceed the higher one's by, at least."""
 _ROUNDING = 1e-12
@@ -34,7 +39,10 @@ class Appraisal:
     state: the iterate, changed least so that its own fluxes are those of the form.
     energy, local: the squared errors that the residuals leave, in the energy and in L².
     totals: (parts, fields), the fluxes. moduli: (unknowns,), the integrals of their sizes.
+    goals: their values, once they have been read.
     """
+
+    goals: Array | None = None
 
     def __init__(self, newton: Newton, iterate: Iterate) -> None:
         self.iterate, self.system, self.form = iterate, iterate.system, iterate.system.form
@@ -103,7 +111,10 @@ class Appraisal:
         return abs(by_unknown(model, energy.mT).mT), by_unknown(model, local.mT).mT
 
     def _balance(self, residual: Residual) -> Array:
-        """The form's fluxes balance exactly, and their error is of the second order."""
+        """The form's fluxes balance exactly, and their error is of the second order.
+
+        Each part takes them over on each of its sides, mostly where the residuals are large.
+        """
         form, tables, count = self.form, self.tables, len(self.form.traced)
         rows = [row for row, slot in enumerate(form.traced) if not slot.axes]
         fields, faces = [form.traced[row].field for row in rows], tables.faces
@@ -126,27 +137,26 @@ class Appraisal:
         found = np.zeros_like(self.iterate.state)
         if not len(parts):
             return found
-        pairs, places = np.unique([faces.left[tables.outer], parts], axis=1, return_inverse=True)
-        touching, first, slots = np.unique(pairs[0], return_index=True, return_inverse=True)
-        where = slots[places], (np.arange(len(slots)) - first[slots])[places]
-        effects = np.zeros(
-            (len(touching), where[1].max() + 1, len(rows), self.system.spaces.size), own.dtype
+        normals, size = tables.normals[tables.outer].sum(axis=1), self.system.spaces.size
+        facing = np.c_[normals, -normals].argmax(axis=1)
+        sides = np.unique([parts, facing], axis=1, return_inverse=True)[1]
+        gaps = np.nan_to_num(weights * is_real * (own - plain), posinf=0, neginf=0).sum(axis=1)
+        wanted, entries = (
+            sums(sides, gaps, sides.max() + 1).ravel(),
+            self.system.effects[:, rows] * is_real,
         )
-        wanted = np.zeros(effects.shape[:3], own.dtype)
-        np.add.at(effects, where, self.system.effects[:, rows] * is_real)
-        np.add.at(
-            wanted,
-            where,
-            np.nan_to_num(weights * is_real * (own - plain), posinf=0, neginf=0).sum(axis=1),
+        down = (sides[:, None] * len(rows) + np.arange(len(rows)))[..., None]
+        across = faces.left[tables.outer, None, None] * size + np.arange(size)
+        places = [each.ravel() for each in np.broadcast_arrays(down, across)]
+        effects = sparse.csr_array((entries.ravel(), places), (len(wanted), len(tables) * size))
+        doubts = (self.energy / (self.energy.sum(axis=0) + 1e-300)).sum(axis=1) + 1e-20
+        changes = sparse.diags_array(doubts.repeat(size)) @ effects.conj().T
+        gram = (effects @ changes).toarray()
+        scales = np.sqrt(abs(gram.diagonal())) + 1e-150
+        mixes = changes @ (
+            np.linalg.lstsq(gram / scales / scales[:, None], wanted / scales, 1e-9)[0] / scales
         )
-        scales = form.stiffness.units[touching][:, None, fields]
-        effects, wanted = (
-            (effects * scales[..., None]).reshape(len(touching), -1, effects.shape[3]),
-            wanted * scales,
-        )
-        mixes = np.linalg.pinv(effects, rtol=1e-5) @ wanted.reshape(len(touching), -1, 1)
-        found[touching] = mixes.mT[:, None] @ self.system.spaces.functions[touching]
-        return found
+        return mixes.reshape(len(tables), 1, 1, size) @ self.system.spaces.functions
 
 
 class Shares(NamedTuple):
@@ -161,16 +171,31 @@ class Shares(NamedTuple):
         return float(np.linalg.norm(self.local) + self.remote.sum())
 
     @property
+    def firm_total(self) -> float:
+        return float(self.parts.sum())
+
+    @property
     def parts(self) -> Array:
         return np.array([np.linalg.norm(self.firm), self.remote.sum()])
 
 
 class Estimate:
-    """taper: (n,), the weight of a pressure, which fades towards a jump in the given values."""
+    """spots: towards jumps and point sources among them, the weight of a pressure fades.
+
+    infinite: the parts whose flux is. floor: what rounding and Newton's method add.
+    """
 
     def __init__(
-        self, fine: Appraisal, sharpness: Array, taper: Array, infinite: set[int], tol: float
+        self,
+        fine: Appraisal,
+        sharpness: Array,
+        spots: Sequence[Spot],
+        infinite: set[int],
+        tol: float,
     ) -> None:
+        taper = np.ones(len(fine.tables))
+        for spot in (each for each in spots if each.kind in ("jump", "source")):
+            taper = np.minimum(taper, (10 * spot.distances(fine.tables.patches.center.T)) ** 2)
         self._fine, self._sharpness, self._taper, self._tol = fine, sharpness, taper, tol
         self._tables, self._model = fine.tables, fine.form.model
         self._is_firm = np.array(
@@ -293,7 +318,7 @@ class Estimate:
     def _shares(self, level: Appraisal) -> Shares:
         """A lower degree's probes are taken to be worse by as much as its solution is."""
         local = (
-            LOCAL_SAFETY**2
+            LOCAL_SAFETY[self._model.is_steep] ** 2
             * level.local
             * np.where(self._is_firm, 1, self._taper[:, None])
             / self._sizes**2

@@ -18,6 +18,10 @@ from pdesolve.solver.systems.corners import Corners
 
 
 class SystemGrader(Grader):
+    """has_pressure: whether the error of one counts."""
+
+    has_pressure = False
+
     def __init__(self, model: Model, corners: Corners, degree: int, tol: float) -> None:
         self._model, partition = model, model.partition
         self.laws = list(map(corners.law, partition.corners)) if model.dim > 1 else []

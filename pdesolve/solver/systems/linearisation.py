@@ -30,8 +30,8 @@ from pdesolve.threads import on_all_cores
 
 PENALTY = 1.5
 """Times the least that keeps the form positive."""
-_COMPLIANCE = 1e-9
-"""A patch's own block leaves its pressure free. The matrix holds it by so much, the form not."""
+_STABILISATION = 0.1
+"""On the jumps of the flux. It holds the pressure of a sliver, and makes each own block regular."""
 
 
 class Residual(NamedTuple):
@@ -85,6 +85,9 @@ class Linearisation:
         )
         pairing[..., :count, count:] = -np.vstack([inverse @ theirs, one, inverse @ ours]).mT
         pairing[..., count:, :count] = np.vstack([ours @ inverse, one, theirs @ inverse]).mT
+        if not min(self.model.halves):
+            on_jumps = np.vstack([-inverse, 0 * one, inverse]).mT
+            pairing[..., count:, count:] = _STABILISATION * on_jumps
         self._pairing = pairing * (tables.weights * tables.factors[:, None])[..., None, None]
         self._loosening = None
         if self.model.contacts:
@@ -228,16 +231,7 @@ class System:
         self._trials[sides] = trials
         block = tests.reshape(len(rows), -1, size).mT @ trials.reshape(len(rows), -1, size)
         inside = strong(terms, flux, form.traced, jets.slopes, functions.shape[1])
-        for field, half in enumerate(tables.model.halves):
-            if not half:
-                inside[:, field] -= (
-                    _COMPLIANCE
-                    * form.stiffness.sizes[rows, field, None, None]
-                    * functions[:, field]
-                )
-        self._own[rows] = block + tables.measure[rows, None, None] * (functions @ inside.mT).sum(
-            axis=1
-        )
+        self._own[rows] = block + (functions @ tables.moments(inside, rows).mT).sum(axis=1)
 
     def _pinned(self) -> Array:
         """(n, size, k): each mode on the patch where it is stiffest, added to the matrix."""
@@ -299,7 +293,7 @@ class System:
         particular = self.spaces.particular(residual.inside)
         if particular is not None:
             residual = residual.plus(self.form.applied(particular))
-        inside = tables.measure[:, None, None, None] * residual.inside + residual.loads
+        inside = tables.moments(residual.inside) + residual.loads
         jumps = residual.jumps[tables.rows].reshape(len(tables.rows), -1, residual.jumps.shape[3])
         tested = tables.summed(self._tests.reshape(*jumps.shape[:2], -1).mT @ jumps)
         mixes = -self._factors.solve(tested + (functions @ inside.mT).sum(axis=1))

@@ -29,8 +29,8 @@ def monomials(tables: Tables) -> Array:
     return found
 
 
-def null_space(form: Linearisation, roots: Array) -> Array:
-    """(root cells, F, modes, 1 + d): the factors of the `monomials`. `roots` are the patches'."""
+def null_space(form: Linearisation) -> Array:
+    """(patches, F, modes, 1 + d): the factors of the `monomials`."""
     tables, fields, faces = form.tables, form.model.fields.count, form.tables.faces
     plain, count = monomials(tables), len(form.traced)
     candidates = np.einsum("fg,nmN->nfgmN", np.eye(fields, dtype=form.dtype), plain)
@@ -57,9 +57,9 @@ def null_space(form: Linearisation, roots: Array) -> Array:
         rows = [each.reshape(-1, len(norms)) for each in (inside[body], jumps[body[faces.left]])]
         _, values, vectors = np.linalg.svd(np.linalg.qr(np.vstack(rows) / norms, "r"))
         for mode in _echelon(vectors[values < _FREE].conj()):
-            found.append(np.zeros((roots.max() + 1, fields, 1 + tables.dim), form.dtype))
-            found[-1][roots[body]] = (mode / norms).reshape(fields, -1)
-    return np.moveaxis(np.reshape(found, (-1, roots.max() + 1, fields, 1 + tables.dim)), 0, 2)
+            found.append(np.zeros((len(tables), fields, 1 + tables.dim), form.dtype))
+            found[-1][body] = (mode / norms).reshape(fields, -1)
+    return np.moveaxis(np.reshape(found, (-1, len(tables), fields, 1 + tables.dim)), 0, 2)
 
 
 def _echelon(vectors: Array) -> Iterator[Array]:

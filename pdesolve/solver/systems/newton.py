@@ -51,11 +51,16 @@ class Newton:
         self._tables, self._modes, self._start, self._say = tables, modes, start, say
         self._model, self.factorisations = tables.model, 0
 
-    def solved(self, state: Array, accuracy: float, share: float = 1.0) -> Iterate:
-        """From a `state` that balances that `share` of the loads, or is thought to."""
-        found = self.iterated(state, accuracy, 1.0, _MOST_FACTORS if share in (0, 1) else 6)
+    def solved(self, state: Array, accuracy: float, share: float, is_patient: bool) -> Iterate:
+        """From a `state` that balances that `share` of the loads, or did on other patches.
+
+        is_patient: whether to try continuation if a solution from there is lost.
+        """
+        found = self.iterated(state, accuracy, 1.0, 6 if share else _MOST_FACTORS)
         if found.is_converged or self._model.is_linear:
             return found
+        if share == 1 and not is_patient:
+            return found._replace(state=state)
         last, step = found._replace(state=self._start, share=0.0), 0.25
         if 0 < share < 1 and (again := self.iterated(state, 1e-3, share, 6)).is_converged:
             last, step = again, 1 - share
@@ -74,58 +79,67 @@ class Newton:
 
     @np.errstate(all="ignore")
     def iterated(self, state: Array, accuracy: float, share: float, most: int) -> Iterate:
-        system = self._system(state)
-        step, multiples = self._step(system, state, share)
-        is_fresh, count, damping = True, 1, 1.0
-        for _ in range(200):
-            scales = self._scales(state, step)
-            if not (size := self._size(step, scales)) > 0:
-                break
+        """With at most so many factorisations."""
+        system, damping = self._system(state), 1.0
+        for count in range(most):
+            step, multiples = self._step(system, state, share)
             if not self._model.is_linear:
                 self._say(
-                    f"Newton step {size:.0e} at {share:.0%} of the load on {len(state):,} patches"
+                    f"Newton step {count + 1} at {share:.0%} of the load on {len(state):,} patches"
                 )
-            damping = min(1.0, 30 * damping) if is_fresh else 1.0
-            while True:
-                check_time()
-                trial, ratio = state + damping * step, np.inf
-                if self._is_admissible(trial, system):
-                    after, multiples = self._step(system, trial, share)
-                    ratio = np.nan_to_num(self._size(after, scales) / size, nan=np.inf)
-                is_hopeless = (
-                    damping < 0.02
-                    and damping * self._size(step, self._scales(state, damping * step)) < 2e-3
-                )
+            found = Iterate(state, step, system, multiples, False, share)
+            damping, ratio, moved = self._damped(found, min(1.0, 30 * damping))
+            if not moved:  # Rounding has the last word, or else damping has failed.
+                return found._replace(is_converged=self._is_small(found))
+            while moved and damping == 1 and ratio < (0.5 if self._model.is_linear else _REUSE):
+                found = moved
                 if (
-                    ratio < 1 - damping / 10
-                    or is_hopeless
-                    or not is_fresh
-                    or size < 1e-7
-                    or self._model.is_linear
+                    2 * ratio * self._size(found.error, self._scales(found.state, found.error))
+                    < accuracy
                 ):
-                    break
-                damping *= 0.5 if ratio < 3 else 0.15
-            if ratio < 1 - damping / 10:
-                state = trial
-                if damping == 1 and ratio < (0.5 if self._model.is_linear else _REUSE):
-                    step, is_fresh = after, False
-                    if self._size(after, self._scales(state, 0 * step)) * 2 * ratio < accuracy:
-                        return Iterate(
-                            state + after, 2 * ratio * after, system, multiples, True, share
-                        )
-                    continue
-            elif is_fresh or self._model.is_linear:  # Rounding has the last word, or damping fails.
-                return Iterate(
-                    state, step, system, multiples, size < 1e-7 or self._model.is_linear, share
-                )
-            if self._model.is_linear or (count := count + 1) > most:
-                return Iterate(state, after, system, multiples, self._model.is_linear, share)
+                    return found._replace(
+                        state=found.state + found.error,
+                        error=2 * ratio * found.error,
+                        is_converged=True,
+                    )
+                ratio, moved = self._tried(found, 1.0)
+            state = (found := moved or found).state
+            if self._model.is_linear or count + 1 == most:
+                break
             try:
-                system, is_fresh = self._system(state), True
+                system = self._system(state)
             except (np.linalg.LinAlgError, Dependent):
-                return Iterate(state, step, system, multiples, False, share)
-            step, multiples = self._step(system, state, share)
-        return Iterate(state, step, system, multiples, size == 0, share)
+                break
+        return found._replace(is_converged=self._is_small(found))
+
+    def _is_small(self, found: Iterate) -> bool:
+        return (
+            self._model.is_linear
+            or self._size(found.error, self._scales(found.state, found.error)) < 1e-7
+        )
+
+    def _tried(self, found: Iterate, damping: float) -> tuple[float, Iterate | None]:
+        """The next correction over the step in `found.error`, and the iterate if that is less."""
+        check_time()
+        state, scales = found.state + damping * found.error, self._scales(found.state, found.error)
+        if not self._is_admissible(state, found.system):
+            return np.inf, None
+        step, multiples = self._step(found.system, state, found.share)
+        ratio = self._size(step, scales) / (self._size(found.error, scales) + 1e-300)
+        moved = found._replace(state=state, error=step, multiples=multiples)
+        return ratio, moved if ratio < 1 - damping / 10 else None
+
+    def _damped(self, found: Iterate, damping: float) -> tuple[float, float, Iterate | None]:
+        """A tiny share of a step may do, if it still changes the state."""
+        while True:
+            ratio, moved = self._tried(found, damping)
+            step = damping * found.error
+            is_idle = (
+                damping < 0.02 and not self._size(step, self._scales(found.state, step)) > 2e-3
+            )
+            if moved or is_idle or self._is_small(found):
+                return damping, ratio, moved
+            damping *= 0.5 if ratio < 3 else 0.15
 
     def _system(self, state: Array) -> System:
         self.factorisations += 1

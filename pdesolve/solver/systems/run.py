@@ -13,7 +13,6 @@ from pdesolve.discretisation.layout import replay
 from pdesolve.discretisation.norms import DEFAULT_TOL
 from pdesolve.equations.problem import Problem, check_scalar
 from pdesolve.errors import IllPosedError
-from pdesolve.memory import memory_budget
 from pdesolve.results.solution import Solution
 from pdesolve.solver.ladder import Goal, out_of_reach
 from pdesolve.solver.loop import COARSEST, Outcome, OutOfReach, adapt
@@ -31,15 +30,7 @@ def solve_model(
     start, tol = time.perf_counter(), options.tol or DEFAULT_TOL[problem.domain.dim]
     with one_thread(), Display(options.progress, f"Solving to {tol:.0e}") as display:
         try:
-            method = Rounds(
-                problem,
-                min(tol, COARSEST),
-                memory_budget(options.max_memory),
-                options,
-                goals,
-                guess,
-                display.say,
-            )
+            method = Rounds(problem, min(tol, COARSEST), options, goals, guess, display.say)
             outcome = (
                 Outcome(best=method.trial()) if options.layout else adapt(method, display.show)
             )

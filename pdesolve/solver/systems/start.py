@@ -1,4 +1,4 @@
-"""Where Newton's method starts, and the checks that can be made there."""
+"""Where Newton's method starts."""
 
 from __future__ import annotations
 
@@ -17,9 +17,7 @@ from pdesolve.equations.tensors import TensorLowering
 from pdesolve.equations.weak import Rows
 from pdesolve.errors import InputError
 from pdesolve.results.solution import Solution
-from pdesolve.solver.systems.interior import Jacobian
 from pdesolve.solver.systems.modes import monomials
-from pdesolve.solver.systems.scales import own_terms
 from pdesolve.solver.systems.tables import Block, Tables
 
 _LEVELS = np.r_[-np.logspace(9, -9, 145), 0, np.logspace(-9, 9, 145)]
@@ -173,48 +171,3 @@ def _values(model: Model, guess: Any, block: Block, span: range) -> Array:
             f"The guess for {name} must have {len(span)} numbers at each point."
         ) from None
     return values.reshape(len(span), *block.weights.shape).swapaxes(0, 1)
-
-
-def check_elliptic(tables: Tables, jacobian: Jacobian) -> None:
-    """The determinant of the principal symbol must keep off zero, in the sense of Douglis and Nirenberg."""
-    model = tables.model
-    directions = np.random.default_rng(0).standard_normal((400, model.dim))
-    directions = np.vstack(
-        [np.eye(model.dim), directions / np.linalg.norm(directions, axis=1)[:, None]]
-    )
-    symbols = np.zeros(
-        (len(tables), len(directions), model.fields.count, model.fields.count), complex
-    )
-    for ((i, first), (j, second)), mean in jacobian.means.items():
-        is_whole = not model.forms[0].is_quasilinear and not first and len(second) == 2
-        if (len(first), len(second)) == (model.halves[i], model.halves[j]) or is_whole:
-            symbols[..., i, j] += (1 - 2 * is_whole) * np.outer(
-                mean, directions[:, [*first, *second]].prod(axis=1)
-            )
-    determinants = np.linalg.det(symbols / (abs(symbols).max(axis=(1, 3), keepdims=True) + 1e-300))
-    turned = (determinants * determinants[:, :1].conj()).real
-    is_bad = (turned < 0) if not model.is_complex else np.zeros(turned.shape, bool)
-    is_bad = (
-        is_bad | (abs(determinants) <= 1e-14 * abs(determinants).max(axis=1, keepdims=True))
-    ).any(axis=1)
-    for field in (i for i, half in enumerate(model.halves) if half):
-        keys = own_terms(tables, jacobian, field)
-        least, most = (
-            np.array([table[key] for key in keys]) for table in (jacobian.least, jacobian.most)
-        )
-        if len(keys) < model.dim or (least.min() < 0 < most.max() and not model.is_complex):
-            raise InputError(
-                f"{model.forms[0].texts[field]} is not elliptic: the factors of the highest "
-                f"derivatives of {model.fields.labels[field]} must all have one sign, along every "
-                f"axis and in every material.{_advice(model)}"
-            )
-    if is_bad.any():
-        texts = dict.fromkeys(model.forms[tables.patches.region[is_bad.argmax()]].texts)
-        raise InputError(
-            f"The system {', '.join(texts)} is not elliptic: along some direction its highest "
-            f"derivatives are dependent. Check their signs and factors.{_advice(model)}"
-        )
-
-
-def _advice(model: Model) -> str:
-    return "" if model.is_linear else " If it is elliptic near its solution, give a guess=."

@@ -23,7 +23,7 @@ from pdesolve.spaces.legendre import (
     tensor_tables,
 )
 
-_DAMPING = 1e-11
+_DAMPING = 1e-13
 """What is smaller than this on a cut cell, against its box, is not scaled up any further."""
 
 
@@ -44,7 +44,11 @@ class Block(NamedTuple):
         return coefficients @ self.table
 
     def projected(self, values: Array) -> Array:
-        return (values * self.weights[:, None]) @ self.table.mT
+        """On a cut cell, a second pass takes rounding errors out of the highest degrees."""
+        found = (values * self.weights[:, None]) @ self.table.mT
+        if self.table.ndim == 3:
+            found += ((values - self.values(found)) * self.weights[:, None]) @ self.table.mT
+        return found
 
 
 class Star(NamedTuple):
@@ -95,6 +99,7 @@ class Tables:
         self.blocks = [*self._boxes(), *self._cut_cells()]
         self.stars = list(self._stars(points))
         self.constants = self._constants()
+        self._defects = self._rule_defects(points)
 
     def __len__(self) -> int:
         return len(self.patches)
@@ -108,8 +113,15 @@ class Tables:
         )
         lower.blocks = [each._replace(table=each.table[..., :size, :]) for each in self.blocks]
         lower.stars = [each._replace(table=each.table[..., :size]) for each in self.stars]
+        lower._defects = self._defects[:, :size]
         lower.constants = lower._constants()
         return lower
+
+    def moments(self, functions: Array, rows: Any = slice(None)) -> Array:
+        """The integrals of functions (n, F, k, N) times each polynomial."""
+        found, defects = functions * self.measure[rows, None, None, None], self._defects[rows]
+        found[..., : defects.shape[2]] += found @ defects[:, None]
+        return found
 
     def summed(self, by_side: Array) -> Array:
         return (self._adding @ by_side.reshape(len(by_side), -1)).reshape(-1, *by_side.shape[1:])
@@ -183,6 +195,38 @@ class Tables:
                 local = patches.local(rows, points[:, sides].reshape(self.dim, len(rows), -1))
                 table = np.moveaxis(tabulate(local, self.degree, [()])[0], 0, -1)
                 yield Star(rows, sides, table @ self.legendre[rows].mT)
+
+    def _rule_defects(self, points: Array) -> Array:
+        """(n, N, low): what the rough rules of cut cells miss of the means of products.
+
+        With E = (x - centroid) · ∇, ∮ (x - centroid) · n f g = ∫ d f g + g Ef + f Eg. That gives
+        them for the g up to degree two, which keeps the form conservative.
+        """
+        patches, low, dim = self.patches, degrees(self.dim, 2).shape[1], self.dim
+        found, centroids = np.zeros((len(self), self.size, low)), np.zeros((len(self), dim))
+        euler, scale = np.zeros((len(self), self.size, self.size)), self.model.partition.frame.scale
+        for block in (each for each in self.blocks if each.table.ndim == 3):
+            rows = block.rows
+            centroids[rows] = (block.points * block.weights).sum(axis=2).T
+            for axis, offsets in enumerate(scale * (block.points - centroids[rows].T[..., None])):
+                products = block.table * (offsets * block.weights)[:, None] @ block.table.mT
+                euler[rows] += np.tril(self.slopes[axis, rows] @ products)
+        signs = np.where(np.arange(len(self.owners)) < self.count, scale, -scale)[:, None]
+        heights = np.einsum(
+            "asq,sqa->sq", points - centroids[self.owners].T[..., None], self.normals
+        )
+        heights *= signs * self.weights / self.measure[self.owners, None]
+        for rows, sides, table in self.stars:
+            if (cut := ~patches.full[rows]).any():
+                weighted = table[cut, :, :low] * heights[sides[cut]].reshape(cut.sum(), -1, 1)
+                found[rows[cut]] = table[cut].mT @ weighted
+        for row in np.flatnonzero(~patches.full).tolist():
+            gram, own = found[row], euler[row]
+            for order, span in enumerate((slice(1), slice(1, 1 + dim), slice(1 + dim, low))):
+                given = gram[:, span] - gram[:, : span.start or 0] @ own[span, : span.start or 0].T
+                gram[:, span] = lapack.dtrtrs(own + (dim + order) * np.eye(self.size), given, 1)[0]
+            gram -= np.eye(self.size, low)
+        return np.where(abs(found).max(axis=2, keepdims=True) < 1, found, 0)
 
     def _constants(self) -> Array:
         """All boxes have the same."""

@@ -1,0 +1,171 @@
+"""After a solve: a higher degree on the same patches, or else which of them to split."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from pdesolve.arrays import Array
+from pdesolve.discretisation.layout import leaves
+from pdesolve.solver.energy.forecast import SolidRefiner
+from pdesolve.solver.energy.grading import SMALLEST
+from pdesolve.solver.energy.refinement import (
+    PlanarRefiner,
+    graded,
+    halved,
+    level,
+    shrinking,
+    turned_roughness,
+)
+from pdesolve.solver.systems.estimate import Appraisal
+from pdesolve.solver.systems.grading import SystemGrader
+from pdesolve.spaces.legendre import degrees
+
+_GOAL = 0.6
+"""The share of the tolerance at which a refinement aims."""
+_MOST_GAIN = 3000
+"""By more than this one round does not try to lower the error."""
+_ROUGH = 0.05
+"""A patch is cut along each axis on which it has this share of its greatest roughness."""
+_ROUGHLY = 0.1
+"""The error to which the first rounds of a nonlinear problem refine, at their low degree."""
+_COSTS = {1: 1.0, 2: 2.5, 3: 5.0}
+"""The power of the degree with which the time of a solve grows."""
+
+
+class Marks(NamedTuple):
+    """The `Errors` of the patches."""
+
+    local: Array
+    remote: Array
+    tails: Array
+    ends: Array
+
+    @property
+    def total(self) -> float:
+        return float(np.linalg.norm(self.local) + self.remote.sum())
+
+    def raised(self, decays: Array, steps: int) -> Marks:
+        return self._replace(
+            local=self.local * decays**steps, remote=self.remote * decays ** (2 * steps)
+        )
+
+
+class Refiner:
+    """A layout is made for the grader's degree, and tried at two less.
+
+    The solve that meets the tolerance then finds the one that checks it already done.
+    """
+
+    def __init__(self, grader: SystemGrader, highest: int) -> None:
+        self._grader, self._highest = grader, highest
+        self._scalar = PlanarRefiner(grader) if grader.dim < 3 else SolidRefiner(grader)
+        self.lay_out, self.sharpness = self._scalar.lay_out, self._scalar.sharpness
+
+    def refine(self, solved: Appraisal, local: Array, remote: Array, may_raise: bool) -> int | None:
+        """The next degree, or None if nothing can change."""
+        grader, tables, degree = self._grader, solved.tables, solved.tables.degree
+        top, below = (
+            solved.of_degrees(degree - 1, degree),
+            solved.of_degrees(degree - 3, degree - 2),
+        )
+        below[:, 0] = 0
+        decays = np.sqrt(top.sum(axis=1) / (below.sum(axis=1) + 1e-300))
+        tails = top @ (degrees(tables.dim, degree).T / degree) ** 4
+        marks = Marks(local, remote, tails, np.zeros((len(tables), tables.dim, 2)))
+        slowest = (degree / (degree + 2)) ** 0.7
+        decays, grader.degree = (1.3 * decays).clip(0.02, slowest), max(grader.degree, degree)
+        planned, after = marks.raised(decays, (grader.degree - degree) // 2), grader.degree - 2
+        if degree < after and may_raise:
+            if marks.total < _ROUGHLY:
+                return after
+            gain = grader.tol * min(1 / _ROUGHLY, 10 / marks.total)
+            planned, after, may_raise = (
+                marks._replace(local=gain * local, remote=gain * remote),
+                degree,
+                False,
+            )
+        if tables.dim < 3:
+            excesses = self._excesses(solved, planned, decays)
+            growth = 1 + (2**tables.dim - 1) * (excesses.max(axis=0) > 1).mean()
+        else:
+            growth = max(1.2, planned.total / grader.tol)
+        power, spent = _COSTS[tables.dim], 0.0
+        for higher in range(degree + 2, self._highest + 1, 2) if may_raise else ():
+            spent += higher**power
+            is_enough = marks.raised(decays, (higher - degree) // 2).total < grader.tol
+            if is_enough and spent < growth * (grader.degree**power + (grader.degree - 2) ** power):
+                return degree + 2
+        if isinstance(self._scalar, SolidRefiner):
+            is_split = self._scalar.refine(tables.patches, planned)
+        else:
+            is_split = self._split(solved, excesses, tails)
+        if is_split:
+            return after
+        return degree + 2 if degree + 2 <= self._highest else None
+
+    def _excesses(self, solved: Appraisal, marks: Marks, decays: Array) -> Array:
+        """(2, n): by how much the local and the remote errors should fall.
+
+        A smooth patch loses nearly all its error when it is split, so others may keep more.
+        """
+        grader, errors = self._grader, np.array(marks[:2])
+        goal = max(_GOAL * min(grader.tol, marks.total), marks.total / _MOST_GAIN)
+        limits = np.array(
+            [[level(errors[0] ** 2, (0.7 * goal) ** 2) ** 0.5], [level(errors[1], 0.5 * goal)]]
+        )
+        excesses, nearest = errors / limits, grader.nearest(solved.tables.patches)
+        is_touching = (excesses.max(axis=0) > 1) & (nearest.exponents < np.inf)
+        grader.steepen(nearest.points[is_touching & (decays > 0.55) & (errors[0] < 1e-3)])
+        self._nearest = nearest = grader.nearest(solved.tables.patches)
+        self._is_tip = is_tip = (nearest.exponents < 1.5) | (is_touching & (decays > 0.2))
+        is_coarse = decays > 0.3
+        for slack in (10, 5, 2.5, 1.5, 1):
+            found = np.where(is_tip, excesses, excesses / slack)
+            left = errors / np.where(
+                is_tip | is_coarse,
+                found.clip(1),
+                np.where(found.max(axis=0) > 1, 10 * excesses.clip(1), 1),
+            )
+            if np.linalg.norm(left[0]) + left[1].sum() < 1.2 * goal:
+                break
+        return found
+
+    def _split(self, solved: Appraisal, excesses: Array, tails: Array) -> bool:
+        grader, patches = self._grader, solved.tables.patches
+        branches, extents = list(leaves(grader.roots)), patches.upper - patches.lower
+        roughness, worst = turned_roughness(patches, tails, extents), excesses.max(axis=0)
+        changed, is_deepened = [], False
+        for row in np.flatnonzero((worst > 1) & (extents.max(axis=1) > SMALLEST)).tolist():
+            exponent, point, distance = (each[row].item() for each in self._nearest)
+            axes = np.flatnonzero(roughness[row] >= _ROUGH * roughness[row].max()).tolist()
+            if self._is_tip[row] and (len(axes) > 1 or extents[row].argmax() == axes[0]):
+                # The error of a pressure falls only as fast as that of a gradient.
+                local = excesses[0, row] ** (
+                    (1 + exponent) / exponent if grader.has_pressure and exponent else 1
+                )
+                grader.deepen(
+                    point,
+                    extents[row].max() * max(shrinking(exponent, local, excesses[1, row]), 1e-4),
+                )
+                is_deepened = True
+                continue
+            is_near = (
+                exponent > 2.5
+                and distance < 0.4 * extents[row, axes].max()
+                and grader.is_corner[point]
+            )
+            split, parts = (
+                partial(graded, grader, point, distance) if is_near else halved,
+                [branches[row]],
+            )
+            for axis in axes * (
+                1 + (math.log2(worst[row]) > grader.degree or (grader.dim == 1 and worst[row] > 30))
+            ):
+                parts = [child for part in parts for child in split(part, axis)]
+            changed += parts
+        grader.settle(list(leaves(grader.roots)) if is_deepened else changed)
+        return any(branch.children for branch in branches)

@@ -1,0 +1,103 @@
+"""What the root cells show of a problem: whether it is sound, what it leaves free, its corners."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pdesolve.arrays import Array
+from pdesolve.equations.model import Model
+from pdesolve.errors import InputError
+from pdesolve.solver.systems.corners import Corners
+from pdesolve.solver.systems.interior import Jacobian, Jets, terms_of
+from pdesolve.solver.systems.linearisation import Linearisation
+from pdesolve.solver.systems.modes import monomials, null_space
+from pdesolve.solver.systems.scales import own_terms
+from pdesolve.solver.systems.start import Start
+from pdesolve.solver.systems.tables import Tables
+
+
+@np.errstate(all="ignore")
+def survey(model: Model, start: Start, tol: float) -> tuple[Array, Corners]:
+    """Its `null_space` and its corners."""
+    tables = Tables(model, model.partition.cells, 1 + 2 * max(model.halves))
+    jets = Jets(tables, state := start.on(tables))
+    terms, jacobian = terms_of(tables, jets), Jacobian(tables, jets, with_grams=False)
+    bad = [slot.field for slot, each in terms.items() if not np.isfinite(each).all()]
+    if bad or not jacobian.is_finite:
+        raise _not_finite(model, model.forms[0].texts[min(bad, default=0)])
+    _check_elliptic(tables, jacobian)
+    sizes = _given_sizes(form := Linearisation(tables, state), state)
+    if not model.is_linear:  # What is free only at the start is not free.
+        plane = monomials(tables).sum(axis=1)[:, None, None]
+        moved = state + 0.01 * (sizes + (sizes == 0))[:, None, None] * plane
+        if Jacobian(tables, Jets(tables, moved), with_grams=False).is_finite:
+            form = Linearisation(tables, moved)
+    every = [*(rows for _, rows in model.all_rows()), *(each.edge for each in model.forms)]
+    typical = {slot: jets[slot][0, :, 0] for rows in every for slot in rows.slots.values()}
+    gaps = 0.1 * tol * sizes + 1e-11 * (sizes + abs(state[0, :, 0, 0])) + 1e-100
+    return null_space(form), Corners(model, typical, gaps)
+
+
+def _given_sizes(form: Linearisation, state: Array) -> Array:
+    """(F,): by how much the given values of each unknown differ from a state."""
+    tables, fields = form.tables, form.model.fields
+    gaps, sizes = form.residual(state).jumps[tables.outer, :, :, 0], np.zeros(fields.count)
+    for part in tables.faces.part[tables.outer][~np.isfinite(gaps).all(axis=(1, 2))]:
+        raise _not_finite(form.model, f"The condition on {form.model.name(part)}")
+    for row, (field, axes) in enumerate(form.traced):
+        span = fields.spans[fields.owner(field)]
+        sizes[span] = np.maximum(sizes[span], abs(gaps[..., row]).max(initial=0) * (not axes))
+    return sizes
+
+
+def _not_finite(model: Model, what: str) -> InputError:
+    advice = " It was tried where Newton's method starts; give a guess= at which it is."
+    return InputError(
+        f"{what} is not finite everywhere. Roots and logarithms of negative numbers count as NaN."
+        + advice * (not model.is_linear)
+    )
+
+
+def _check_elliptic(tables: Tables, jacobian: Jacobian) -> None:
+    """The principal symbol, in the sense of Douglis and Nirenberg, must be regular."""
+    model = tables.model
+    directions = np.random.default_rng(0).standard_normal((400, model.dim))
+    directions = np.vstack(
+        [np.eye(model.dim), directions / np.linalg.norm(directions, axis=1)[:, None]]
+    )
+    symbols = np.zeros(
+        (len(tables), len(directions), model.fields.count, model.fields.count), complex
+    )
+    for ((i, first), (j, second)), mean in jacobian.means.items():
+        is_whole = not model.forms[0].is_quasilinear and not first and len(second) == 2
+        if (len(first), len(second)) == (model.halves[i], model.halves[j]) or is_whole:
+            symbols[..., i, j] += (1 - 2 * is_whole) * np.outer(
+                mean, directions[:, [*first, *second]].prod(axis=1)
+            )
+    determinants = np.linalg.det(symbols / (abs(symbols).max(axis=(1, 3), keepdims=True) + 1e-300))
+    turned = (determinants * determinants[:, :1].conj()).real
+    is_bad = (turned < 0) if not model.is_complex else np.zeros(turned.shape, bool)
+    is_bad = (
+        is_bad | (abs(determinants) <= 1e-14 * abs(determinants).max(axis=1, keepdims=True))
+    ).any(axis=1)
+    for field in (i for i, half in enumerate(model.halves) if half):
+        keys = own_terms(tables, jacobian, field)
+        least, most = (
+            np.array([table[key] for key in keys]) for table in (jacobian.least, jacobian.most)
+        )
+        if len(keys) < model.dim or (least.min() < 0 < most.max() and not model.is_complex):
+            raise InputError(
+                f"{model.forms[0].texts[field]} is not elliptic: the factors of the highest "
+                f"derivatives of {model.fields.labels[field]} must all have one sign, along every "
+                f"axis and in every material.{_advice(model)}"
+            )
+    if is_bad.any():
+        texts = dict.fromkeys(model.forms[tables.patches.region[is_bad.argmax()]].texts)
+        raise InputError(
+            f"The system {', '.join(texts)} is not elliptic: along some direction its highest "
+            f"derivatives are dependent. Check their signs and factors.{_advice(model)}"
+        )
+
+
+def _advice(model: Model) -> str:
+    return "" if model.is_linear else " If it is elliptic near its solution, give a guess=."
