@@ -1,6 +1,6 @@
 """The promise: no answer outside its tolerance, and nearly always an answer.
 
-python benchmarks/promise.py [planar|physics|solid|offset|step|narrow|models|parts|KIND]...
+python benchmarks/promise.py [planar|physics|solid|offset|step|narrow|models|parts|systems|KIND]...
                              [--seeds 10] [--first 0] [--basis prescribed] [--activation A]
                              [--offsets O] [--max-seconds S] [--form energy]
 
@@ -18,6 +18,7 @@ from itertools import product
 import model_cases  # noqa: F401, as it adds to KINDS
 import numpy as np
 import part_cases
+import system_cases
 from part_model import references
 from promise_cases import KINDS, make
 
@@ -93,21 +94,37 @@ def closed_form_errors(case, solution):
 
 
 def chosen(which, first, seeds):
-    """Each name, seed, problem, tol and goal, and the function that gives the two errors."""
+    """Each name, seed, problem, tol, further keywords, and the function that gives the two errors."""
     for name, (group, _) in KINDS.items():
         for seed in range(first, first + seeds) if {name, group} & which else ():
             case = make(name, seed)
-            yield name, seed, case.problem, case.tol, case.goal, partial(closed_form_errors, case)
+            yield (
+                name,
+                seed,
+                case.problem,
+                case.tol,
+                _keywords(case.goal),
+                partial(closed_form_errors, case),
+            )
     for name, seed in product(part_cases.KINDS, part_cases.SEEDS[:seeds]):
         if {name, "parts", key := f"{name}-{seed}"} & which:
             part = part_cases.make(name, seed)
             errors = partial(part.errors, reference=references()[key])
-            yield name, seed, part.problem(), part.tol, None, errors
+            yield name, seed, part.problem(), part.tol, {}, errors
+    for name, seed in product(system_cases.KINDS, range(first, first + seeds)):
+        if {name, "systems"} & which:
+            case = system_cases.make(name, seed)
+            keywords = _keywords(case.goal) | {"guess": case.guess}
+            yield name, seed, case.problem, case.tol, keywords, partial(system_cases.errors, case)
+
+
+def _keywords(goal):
+    return {"goals": goal and [goal]}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("which", nargs="*", default=[*KINDS, "parts"])
+    parser.add_argument("which", nargs="*", default=[*KINDS, "parts", "systems"])
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--basis", default="polynomial")
@@ -121,10 +138,10 @@ def main():
     }
     cases = chosen({*options.which}, options.first, options.seeds)
     rows, times, refused, missed = [], [], 0, 0
-    for name, seed, problem, tol, goal, errors in cases:
+    for name, seed, problem, tol, keywords, errors in cases:
         label, start = f"{name:18}{seed:4}  tol {tol:.0e}", time.process_time()
         try:
-            solution = ps.solve(problem, tol, goals=goal and [goal], progress=False, **choices)
+            solution = ps.solve(problem, tol, progress=False, **keywords, **choices)
         except ps.PDESolveError as error:
             if "form cannot take" in str(error):
                 continue

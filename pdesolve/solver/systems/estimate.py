@@ -19,16 +19,18 @@ from pdesolve.solver.systems.interior import Jets, Terms
 from pdesolve.solver.systems.linearisation import Linearisation, Residual, System
 from pdesolve.solver.systems.modes import centred, monomials
 from pdesolve.solver.systems.newton import Iterate, Newton
-from pdesolve.solver.systems.norms import by_unknown, norms, spreads, varying
+from pdesolve.solver.systems.norms import by_unknown, is_firm, norms, spreads, varying
 from pdesolve.spaces.legendre import degrees
 
-LOCAL_SAFETY = {False: 5.0, True: 1.2}
+LOCAL_SAFETY = {False: 2.5, True: 1.5}
 """By `Model.is_steep`. The error of a Trefftz space lies further from its residuals."""
-PAIRING, SAFETY = 0.3, 2.5
+PAIRING, SAFETY = 0.5, 3.5
 """On products of residuals, and on what a lower degree reveals."""
 _LEAST_GAIN = 0.15
 """The share of its error that a lower degree is taken to exceed the higher one's by, at least."""
 _ROUNDING = 1e-12
+_NOISE = 2e-15
+"""About the relative rounding error of a polynomial on a face, over its degree."""
 _FAINT = 1e-3
 """A pressure is held to no less than this share of the terms that it balances."""
 
@@ -39,6 +41,7 @@ class Appraisal:
     state: the iterate, changed least so that its own fluxes are those of the form.
     energy, local: the squared errors that the residuals leave, in the energy and in L².
     totals: (parts, fields), the fluxes. moduli: (unknowns,), the integrals of their sizes.
+    is_rounded: (n,), where that is no more than rounding leaves.
     goals: their values, once they have been read.
     """
 
@@ -52,6 +55,11 @@ class Appraisal:
             residual = self.system.with_sources(residual, iterate.multiples)
         self.roughness = self._roughness()
         self.energy, self.local = (each[..., 0] for each in self.errors(residual, missed))
+        levels = np.linalg.norm(iterate.state, axis=(2, 3)) / self.form.stiffness.units
+        noise = _NOISE * levels * float(self.tables.degree) ** np.array(self.form.model.halves)
+        self.is_rounded = (self.energy <= by_unknown(self.form.model, noise**2))[
+            :, is_firm(self.form.model)
+        ].all(axis=1)
         self.state = centred(
             self.tables, iterate.state + self._balance(residual), self.system.modes
         )
@@ -75,7 +83,10 @@ class Appraisal:
         """(n, unknowns, k). A face's residual is laid on the rougher of its patches."""
         form, tables, model = self.form, self.tables, self.form.model
         values, flows = np.split(residual.jumps, 2, axis=2)
-        moved, weights = form.compliance @ flows, tables.weights[: tables.count, :, None, None]
+        # A stiffness bounds that of every polynomial. The error of a flux has a softer shape.
+        softness = (tables.constants / tables.degree)[tables.faces.left, None, None, None]
+        moved = (1 if model.is_steep else softness) * form.compliance @ flows
+        weights = tables.weights[: tables.count, :, None, None]
         weights = weights * (tables.faces.part != model.axis)[:, None, None, None]
         energy = (
             weights * (values.conj() * (form.penalty @ values) + flows.conj() * moved).real
@@ -182,7 +193,8 @@ class Shares(NamedTuple):
 class Estimate:
     """spots: towards jumps and point sources among them, the weight of a pressure fades.
 
-    infinite: the parts whose flux is. floor: what rounding and Newton's method add.
+    infinite: the parts whose flux is. unsettled: what the iteration leaves.
+    floor: that, and the part of the shares that is rounding.
     """
 
     def __init__(
@@ -198,9 +210,7 @@ class Estimate:
             taper = np.minimum(taper, (10 * spot.distances(fine.tables.patches.center.T)) ** 2)
         self._fine, self._sharpness, self._taper, self._tol = fine, sharpness, taper, tol
         self._tables, self._model = fine.tables, fine.form.model
-        self._is_firm = np.array(
-            [self._model.halves[span[0]] > 0 for span in self._model.fields.spans.values()]
-        )
+        self._is_firm = is_firm(self._model)
         self._weights = np.where(np.array(self._model.halves) > 0, 1, taper[:, None])
         self._finite = [
             part
@@ -210,9 +220,11 @@ class Estimate:
         self._sizes, self._flows = self._scales()
         self._duals = self._probed(fine.system)
         self.shares = self._shares(fine)
-        self.floor = float(
-            (norms(self._tables, fine.iterate.error, self._weights) / self._sizes).max()
-        )
+        self.unsettled = self._relative(fine.iterate.error)
+        self.floor = self.unsettled + self.shares.remote[fine.is_rounded].sum()
+
+    def _relative(self, change: Array) -> float:
+        return float((norms(self._tables, change, self._weights) / self._sizes).max())
 
     def _scales(self) -> tuple[Array, Array]:
         """What the errors of each unknown and of its fluxes are held against."""
@@ -336,11 +348,12 @@ class Estimate:
 
     def excess(self, coarse: Appraisal) -> float:
         """By how much the change from a lower degree shows the error to exceed the `shares`."""
-        change = self._fine.state.copy()
-        change[..., : coarse.tables.size] -= coarse.state
+        same = np.arange(len(self._tables))
+        change = self._fine.state - self._tables.carried(coarse.tables, coarse.state, same)
         flows = abs(self._fine.totals - coarse.totals)[self._finite] ** 2
         flows = np.sqrt(by_unknown(self._model, flows)).max(axis=0, initial=0) / self._flows
-        gap = max((norms(self._tables, change, self._weights) / self._sizes).max(), flows.max())
+        gap = max(self._relative(change), flows.max())
+        gap -= 3 * (self.unsettled + self._relative(coarse.iterate.error))
         theirs = self._shares(coarse).total
         return SAFETY * gap / (max(theirs - self.shares.total, _LEAST_GAIN * theirs) + 1e-300)
 

@@ -16,6 +16,9 @@ from pdesolve.solver.energy.grading import Grader, narrow_cut
 from pdesolve.solver.energy.singular import Place, leading_term
 from pdesolve.solver.systems.corners import Corners
 
+_FIRST_DEPTH = 1e-4
+"""The least width of a patch before the first solve."""
+
 
 class SystemGrader(Grader):
     """has_pressure: whether the error of one counts."""
@@ -30,6 +33,10 @@ class SystemGrader(Grader):
         super().__init__(
             partition, list(self._places()), model.lines, np.ones(model.dim), degree, tol
         )
+
+        # The data may not excite a corner. In a plate, rounding would then spoil the shear.
+        least = (1e-10 / tol) ** 0.5 if max(model.halves) > 1 else _FIRST_DEPTH
+        self.innermost = np.maximum(self.innermost, least)
 
     def _places(self) -> Iterator[Place]:
         model = self._model
@@ -80,9 +87,15 @@ class SystemGrader(Grader):
 
     @property
     def infinite_parts(self) -> set[int]:
-        """Those next to a jump."""
+        """Those next to a jump, and those of a plate that end at a singular corner."""
         laws = [*self.laws, *((circle.corner, exponent) for circle, exponent in self._rims)]
-        return {part for corner, exponent in laws if not exponent for part in corner.parts or ()}
+        is_plate = max(self._model.halves) > 1
+        return {
+            part
+            for corner, exponent in laws
+            if not exponent or (is_plate and exponent <= 1 and len(set(corner.parts or ())) > 1)
+            for part in corner.parts or ()
+        }
 
     def _with_features(self) -> Iterator[tuple[int, int | None, Detector]]:
         """The region, the part if it is a condition's, and the detector of what is narrow."""

@@ -73,17 +73,11 @@ class Levels:
 
     def _first_guess(self, tables: Tables) -> tuple[Array, float]:
         """With the share of the loads that it balances."""
-        state = self._start.on(tables)
         if self._model.is_linear or self._last is None:
-            return state, 0.0
-        (branches, level), old = self._last, self._last[1].tables
+            return self._start.on(tables), 0.0
+        branches, level = self._last
         parents = np.array([row for row, branch in enumerate(branches) for _ in leaves([branch])])
-        legendre = level.iterate.state[:, :, 0] @ old.legendre
-        for block in tables.blocks:
-            rows = parents[block.rows]
-            table = tabulate(old.patches.local(rows, block.points), old.degree, [()])[0]
-            state[block.rows, :, 0] = block.projected(legendre[rows] @ table.swapaxes(0, 1))
-        return state, level.iterate.share
+        return tables.carried(level.tables, level.iterate.state, parents), level.iterate.share
 
     def memory(self, patches: int, degree: int) -> float:
         """A bound on the bytes of a solve: the tables, the traces and the factors."""

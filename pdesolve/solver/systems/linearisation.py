@@ -12,6 +12,7 @@ import numpy as np
 
 from pdesolve.arrays import Array, runs
 from pdesolve.deadline import check_time
+from pdesolve.equations.calculus import Slot
 from pdesolve.linalg.multifrontal import Factors
 from pdesolve.solver.systems import scales
 from pdesolve.solver.systems.boundary import Boundary
@@ -28,7 +29,7 @@ from pdesolve.solver.systems.spaces import Spaces
 from pdesolve.solver.systems.tables import Star, Tables
 from pdesolve.threads import on_all_cores
 
-PENALTY = 1.5
+PENALTY = 1.3
 """Times the least that keeps the form positive."""
 _STABILISATION = 0.1
 """On the jumps of the flux. It holds the pressure of a sliver, and makes each own block regular."""
@@ -38,13 +39,11 @@ class Residual(NamedTuple):
     """Of k functions.
 
     inside: (n, F, k, N). jumps: (faces, q, 2V, k), of the values and of the fluxes.
-    loads: (n, F, k, N), what point sources add to the form, or zero.
     flows: (outer faces, q, V, k), the projected fluxes on the boundary.
     """
 
     inside: Array
     jumps: Array
-    loads: Any = 0.0
     flows: Any = 0.0
 
     def plus(self, other: Residual, factor: float = 1.0) -> Residual:
@@ -117,7 +116,13 @@ class Linearisation:
         """Of one function. `missed` is as in `terms_of`, without the gains."""
         jets = Jets(self.tables, state)
         terms = {s: self.gains[s.field] * t for s, t in terms_of(self.tables, jets, missed).items()}
-        return self._residual(jets, terms, self.boundary.gaps(jets))._replace(loads=self._loads())
+        found = self._residual(jets, terms, self.boundary.gaps(jets))
+        for row, strengths, spike in self.tables.spikes:
+            found.inside[row, :, 0] -= np.outer(self.gains * strengths, spike)
+            for field, strength in enumerate(strengths) if missed is not None else ():
+                lost = abs(strength) ** 2 * spike @ spike
+                missed.setdefault(Slot(field), np.zeros(len(state)))[row] += lost
+        return found
 
     def applied(self, functions: Array) -> Residual:
         """The change in the residual, to first order."""
@@ -146,27 +151,6 @@ class Linearisation:
             traces[..., : len(self.traced), :] = self._loosening[sides] @ traces
         traces *= (self._signs / self.tables.factors)[sides][..., None, None, None]
         return traces
-
-    def _loads(self) -> Array | float:
-        """A source on the edge between patches is shared among them."""
-        tables, patches = self.tables, self.tables.patches
-        if not self.model.sources:
-            return 0.0
-        found = np.zeros((len(tables), self.model.fields.count, 1, tables.size), self.dtype)
-        for point, strengths, *_ in self.model.sources:
-            near = np.flatnonzero(
-                np.maximum(patches.lower - point, point - patches.upper).max(axis=1) < 1e-11
-            )
-            rows = [
-                row
-                for row in near.tolist()
-                if patches.cells[row].contains(point[:, None], 1e-11)[0]
-            ]
-            for row in rows:
-                found[row, :, 0] -= np.outer(self.gains * strengths, tables.at(row, point)) / len(
-                    rows
-                )
-        return found
 
 
 class System:
@@ -293,7 +277,7 @@ class System:
         particular = self.spaces.particular(residual.inside)
         if particular is not None:
             residual = residual.plus(self.form.applied(particular))
-        inside = tables.moments(residual.inside) + residual.loads
+        inside = tables.moments(residual.inside)
         jumps = residual.jumps[tables.rows].reshape(len(tables.rows), -1, residual.jumps.shape[3])
         tested = tables.summed(self._tests.reshape(*jumps.shape[:2], -1).mT @ jumps)
         mixes = -self._factors.solve(tested + (functions @ inside.mT).sum(axis=1))

@@ -92,7 +92,7 @@ class Rounds:
         level.system.release()
         shares, (layout, report) = estimate.shares, self._levels.described(self.roots, self._degree)
         report = replace(
-            report, tol=self.tol, error_estimate=self._excess * shares.total + estimate.floor
+            report, tol=self.tol, error_estimate=self._excess * shares.total + estimate.unsettled
         )
         local, is_sure = shares.firm, False
         if not level.iterate.is_converged:
@@ -107,7 +107,7 @@ class Rounds:
             if is_due and (coarse := self._coarse(2)):
                 self._excess, is_sure = max(1.0, estimate.excess(coarse)), True
             local, factor = shares.local, self._excess
-            errors = np.array([factor * shares.total + estimate.floor])
+            errors = np.array([factor * shares.total + estimate.unsettled])
             report = replace(
                 report,
                 error_estimate=float(errors[0]) if is_sure or not self._is_fixed else math.inf,
@@ -119,13 +119,22 @@ class Rounds:
                 level.iterate.multiples,
                 max(shares.firm_total, self.tol),
             )
-        self._marks = factor * local, factor * shares.remote
+        self._marks = factor * local * ~level.is_rounded, factor * shares.remote * ~level.is_rounded
         pieces = partial(pieces_of, level.tables, level.state, self._family)
-        return Trial(errors, [], estimate.floor, is_sure, layout, report, lambda _: pieces(), None)
+        return Trial(
+            errors,
+            [],
+            estimate.floor * (not is_rough and level.iterate.is_converged),
+            is_sure,
+            layout,
+            report,
+            lambda _: pieces(),
+            None,
+        )
 
     def refine(self, shares: Array | None = None) -> bool:
         level, count = self._level, len(self._level.tables)
-        degree = self._refiner.refine(level, *self._marks, level.iterate.is_converged)
+        degree = self._refiner.refine(level, *self._marks, self._below)
         is_same = degree == self._degree + 2 and sum(1 for _ in leaves(self.roots)) == count
         self._below, self._degree = (
             level if is_same and level.iterate.is_converged else None,
@@ -189,7 +198,7 @@ class Rounds:
         ):
             gaps = abs(self._values(third, layout, report) - ours) / scales
             errors = np.maximum(errors, _BY_CHANCE * estimate.remainder(third) * gaps)
-        errors = errors.clip(1e-14, 1e3) + estimate.floor
+        errors = errors.clip(1e-14, 1e3) + estimate.unsettled
         self._ratio = errors.max() / size
         return errors, True
 

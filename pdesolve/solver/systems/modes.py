@@ -102,6 +102,8 @@ def check_balance(system: System, state: Array, multiples: Array, error: float) 
             @ sizes[:, field]
             / scale ** len(axes)
         )
+    for row, strengths, _ in tables.spikes:
+        works += abs(form.gains * strengths)[:, None] * sizes[row] / tables.measure[row]
     rounding = np.zeros(needed.shape)
     for (test, trial), mean in form.jacobian.means.items():
         own = abs(mean) * np.linalg.norm(jets[trial], axis=(1, 2)) / scale ** len(test.axes)

@@ -17,7 +17,7 @@ from pdesolve.solver.systems.boundary import Dependent
 from pdesolve.solver.systems.interior import Jacobian, Jets, Terms
 from pdesolve.solver.systems.linearisation import Linearisation, Residual, System
 from pdesolve.solver.systems.modes import centred
-from pdesolve.solver.systems.norms import norms, spreads
+from pdesolve.solver.systems.norms import is_firm, norms, spreads
 from pdesolve.solver.systems.scales import own_terms
 from pdesolve.solver.systems.tables import Tables
 
@@ -49,7 +49,7 @@ class Newton:
         self, tables: Tables, modes: Array, start: Array, say: Callable[[str], None]
     ) -> None:
         self._tables, self._modes, self._start, self._say = tables, modes, start, say
-        self._model, self.factorisations = tables.model, 0
+        self._model, self._is_firm = tables.model, is_firm(tables.model)
 
     def solved(self, state: Array, accuracy: float, share: float, is_patient: bool) -> Iterate:
         """From a `state` that balances that `share` of the loads, or did on other patches.
@@ -91,18 +91,26 @@ class Newton:
             damping, ratio, moved = self._damped(found, min(1.0, 30 * damping))
             if not moved:  # Rounding has the last word, or else damping has failed.
                 return found._replace(is_converged=self._is_small(found))
+            is_settled = False
             while moved and damping == 1 and ratio < (0.5 if self._model.is_linear else _REUSE):
                 found = moved
+                errors = (
+                    2
+                    * ratio
+                    * norms(self._tables, found.error)
+                    / self._scales(found.state, found.error)
+                )
                 if (
-                    2 * ratio * self._size(found.error, self._scales(found.state, found.error))
-                    < accuracy
-                ):
+                    is_settled := errors[self._is_firm].max() < accuracy
+                ) and errors.max() < accuracy:
                     return found._replace(
                         state=found.state + found.error,
                         error=2 * ratio * found.error,
                         is_converged=True,
                     )
                 ratio, moved = self._tried(found, 1.0)
+            if is_settled:  # But for a pressure that is all rounding.
+                return found._replace(state=found.state + found.error, is_converged=True)
             state = (found := moved or found).state
             if self._model.is_linear or count + 1 == most:
                 break
@@ -142,7 +150,6 @@ class Newton:
             damping *= 0.5 if ratio < 3 else 0.15
 
     def _system(self, state: Array) -> System:
-        self.factorisations += 1
         return System(Linearisation(self._tables, state), self._modes)
 
     def residual(
@@ -179,5 +186,4 @@ class Newton:
 
     def _size(self, step: Array, scales: Array) -> float:
         """That of the worst unknown. A pressure only follows the others."""
-        halves = [self._model.halves[span[0]] for span in self._model.fields.spans.values()]
-        return float(np.linalg.norm((norms(self._tables, step) / scales)[np.array(halves) > 0]))
+        return float(np.linalg.norm((norms(self._tables, step) / scales)[self._is_firm]))

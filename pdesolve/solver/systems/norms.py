@@ -14,6 +14,11 @@ def by_unknown(model: Model, by_field: Array) -> Array:
     return np.add.reduceat(by_field, [span[0] for span in model.fields.spans.values()], axis=-1)
 
 
+def is_firm(model: Model) -> Array:
+    """Which unknowns are no pressures."""
+    return by_unknown(model, np.array(model.halves)) > 0
+
+
 def norms(tables: Tables, function: Array, weights: Array | float = 1.0) -> Array:
     """weights: (n, F), on the squares."""
     squares = (abs(function) ** 2).sum(axis=(2, 3)) * weights

@@ -65,9 +65,12 @@ class Refiner:
         self._scalar = PlanarRefiner(grader) if grader.dim < 3 else SolidRefiner(grader)
         self.lay_out, self.sharpness = self._scalar.lay_out, self._scalar.sharpness
 
-    def refine(self, solved: Appraisal, local: Array, remote: Array, may_raise: bool) -> int | None:
+    def refine(
+        self, solved: Appraisal, local: Array, remote: Array, before: Appraisal | None
+    ) -> int | None:
         """The next degree, or None if nothing can change."""
         grader, tables, degree = self._grader, solved.tables, solved.tables.degree
+        may_raise = solved.iterate.is_converged
         top, below = (
             solved.of_degrees(degree - 1, degree),
             solved.of_degrees(degree - 3, degree - 2),
@@ -77,6 +80,15 @@ class Refiner:
         tails = top @ (degrees(tables.dim, degree).T / degree) ** 4
         marks = Marks(local, remote, tails, np.zeros((len(tables), tables.dim, 2)))
         slowest = (degree / (degree + 2)) ** 0.7
+        if before is not None:  # They fell only so much when the degree was last raised.
+            decays = np.maximum(
+                decays, (solved.energy / (before.energy + 1e-300)).max(axis=1) ** 0.5 / 1.2
+            )
+        if tables.dim == 2:
+            exponents = grader.nearest(tables.patches).exponents
+            decays = np.maximum(
+                decays, (exponents < 1) * (degree / (degree + 2)) ** (2 * exponents)
+            )
         decays, grader.degree = (1.3 * decays).clip(0.02, slowest), max(grader.degree, degree)
         planned, after = marks.raised(decays, (grader.degree - degree) // 2), grader.degree - 2
         if degree < after and may_raise:
@@ -96,7 +108,7 @@ class Refiner:
         power, spent = _COSTS[tables.dim], 0.0
         for higher in range(degree + 2, self._highest + 1, 2) if may_raise else ():
             spent += higher**power
-            is_enough = marks.raised(decays, (higher - degree) // 2).total < grader.tol
+            is_enough = marks.raised(decays, (higher - degree) // 2).total < 0.75 * grader.tol
             if is_enough and spent < growth * (grader.degree**power + (grader.degree - 2) ** power):
                 return degree + 2
         if isinstance(self._scalar, SolidRefiner):

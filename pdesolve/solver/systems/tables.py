@@ -69,6 +69,7 @@ class Tables:
     normals, weights, widths: (sides, q, d) and (sides, q). A width is half of the patch's.
     factors: (sides,), by which u on a periodic side exceeds its twin.
     constants: (n,), c in Σ ∫ width q² ≤ c ∫ q² over sides and cell, for q of a degree less.
+    spikes: for each patch of each point source, its row, its strengths and its delta function.
     """
 
     def __init__(
@@ -100,6 +101,7 @@ class Tables:
         self.stars = list(self._stars(points))
         self.constants = self._constants()
         self._defects = self._rule_defects(points)
+        self.spikes = list(self._spikes())
 
     def __len__(self) -> int:
         return len(self.patches)
@@ -115,7 +117,18 @@ class Tables:
         lower.stars = [each._replace(table=each.table[..., :size]) for each in self.stars]
         lower._defects = self._defects[:, :size]
         lower.constants = lower._constants()
+        lower.spikes = list(lower._spikes())
         return lower
+
+    def carried(self, other: Tables, function: Array, parents: Array) -> Array:
+        """A function on `other` patches, of which the `parents` hold these, projected here."""
+        found = np.zeros((len(self), *function.shape[1:3], self.size), function.dtype)
+        legendre = function[:, :, 0] @ other.legendre
+        for block in self.blocks:
+            rows = parents[block.rows]
+            table = tabulate(other.patches.local(rows, block.points), other.degree, [()])[0]
+            found[block.rows, :, 0] = block.projected(legendre[rows] @ table.swapaxes(0, 1))
+        return found
 
     def moments(self, functions: Array, rows: Any = slice(None)) -> Array:
         """The integrals of functions (n, F, k, N) times each polynomial."""
@@ -135,10 +148,24 @@ class Tables:
             found[sides] = (table @ flat[rows].mT).reshape(*sides.shape, *shape)
         return found
 
-    def at(self, row: int, point: Array) -> Array:
-        """The polynomials of a patch at one point."""
-        local = self.patches.local(np.array([row]), point[:, None, None])
-        return self.legendre[row] @ tabulate(local, self.degree, [()]).ravel()
+    def _spikes(self) -> Iterator[tuple[int, Any, Array]]:
+        """A source on the edge between patches is shared among them."""
+        patches, low = self.patches, self._defects.shape[2]
+        for point, strengths, *_ in self.model.sources:
+            gaps = np.maximum(patches.lower - point, point - patches.upper).max(axis=1)
+            near = np.flatnonzero(gaps < 1e-11).tolist()
+            rows = [row for row in near if patches.cells[row].contains(point[:, None], 1e-11)[0]]
+            for row in rows:
+                local = patches.local(np.array([row]), point[:, None, None])
+                values = self.legendre[row] @ tabulate(local, self.degree, [()]).ravel()
+                gram = np.eye(self.size) + np.pad(
+                    self._defects[row], [(0, 0), (0, self.size - low)]
+                )
+                yield (
+                    row,
+                    strengths / len(rows),
+                    np.linalg.solve(gram.T, values) / self.measure[row],
+                )
 
     def _boxes(self) -> Iterator[Block]:
         patches, count = self.patches, self.degree + 2
