@@ -219,9 +219,15 @@ class Estimate:
         ]
         self._sizes, self._flows = self._scales()
         self._duals = self._probed(fine.system)
+        self._emphasis = np.ones(len(taper))
         self.shares = self._shares(fine)
         self.unsettled = self._relative(fine.iterate.error)
         self.floor = self.unsettled + self.shares.remote[fine.is_rounded].sum()
+
+    def emphasise(self, weights: Array) -> None:
+        """Weigh the `firm` shares."""
+        self._emphasis = weights
+        self.shares = self._shares(self._fine)
 
     def _relative(self, change: Array) -> float:
         return float((norms(self._tables, change, self._weights) / self._sizes).max())
@@ -343,7 +349,9 @@ class Estimate:
         )
         remote = np.maximum(np.linalg.norm(paired[..., :2], axis=2), paired[..., 2]).sum(axis=1)
         return Shares(
-            np.sqrt(local.sum(axis=1)), np.sqrt(local[:, self._is_firm].sum(axis=1)), remote
+            np.sqrt(local.sum(axis=1)),
+            self._emphasis * np.sqrt(local[:, self._is_firm].sum(axis=1)),
+            remote,
         )
 
     def excess(self, coarse: Appraisal) -> float:

@@ -20,7 +20,7 @@ from pdesolve.solver.systems.newton import Newton
 from pdesolve.solver.systems.spaces import sizes_of
 from pdesolve.solver.systems.start import Start
 from pdesolve.solver.systems.tables import Tables
-from pdesolve.spaces.legendre import degrees, tabulate
+from pdesolve.spaces.legendre import degrees
 from pdesolve.spaces.profiles import Family
 
 

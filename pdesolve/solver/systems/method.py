@@ -19,10 +19,11 @@ from pdesolve.memory import memory_budget
 from pdesolve.results.piece import Piece
 from pdesolve.results.report import Report
 from pdesolve.results.solution import Solution
-from pdesolve.solver.ladder import Goal, value_of
+from pdesolve.solver.ladder import Goal
 from pdesolve.solver.loop import COARSEST, Trial
 from pdesolve.solver.runs import Options
 from pdesolve.solver.systems.estimate import Appraisal, Estimate
+from pdesolve.solver.systems.goals import Goals
 from pdesolve.solver.systems.grading import SystemGrader
 from pdesolve.solver.systems.levels import Levels, pieces_of, rough_degree
 from pdesolve.solver.systems.modes import check_balance
@@ -33,8 +34,6 @@ from pdesolve.spaces.profiles import Family
 
 _MOST_STALLS = 6
 """Rounds in which continuation may stop short, before that is believed."""
-_BY_CHANCE = 0.2
-"""The weight of a goal's third degree. It shows where two agree only by chance."""
 
 
 class Rounds:
@@ -51,7 +50,8 @@ class Rounds:
         guess: Any,
         say: Callable[[str], None],
     ) -> None:
-        self._problem, self._goals, self.tol = problem, goals, tol
+        self._problem, self.tol = problem, tol
+        self._goals = Goals(goals, tol, self._for_goals) if goals else None
         self._model = model = Model(problem)
         self.budget, self._family = (
             memory_budget(options.max_memory),
@@ -73,10 +73,7 @@ class Rounds:
             )
         self.roots, self._is_fixed, self._is_laid_out = grader.roots, bool(layout), bool(layout)
         self._below: Appraisal | None = None  # On the same patches, at two degrees less.
-        self._before: tuple[Array, float] | None = (
-            None  # The goals and the error of the last round.
-        )
-        self._excess = self._ratio = 1.0  # The error of u, and that of the goals, over the shares.
+        self._excess = 1.0  # The error of u over its shares.
         self._stalls = 0
 
     def trial(self) -> Trial:
@@ -90,36 +87,36 @@ class Rounds:
             level, sharpness, self._grader.spots(), self._grader.infinite_parts, self.tol
         )
         level.system.release()
-        shares, (layout, report) = estimate.shares, self._levels.described(self.roots, self._degree)
-        report = replace(
-            report, tol=self.tol, error_estimate=self._excess * shares.total + estimate.unsettled
-        )
-        local, is_sure = shares.firm, False
-        if not level.iterate.is_converged:
-            factor, errors = self._after_stall(estimate, layout, report), np.ones(1)
-        elif is_rough:
-            factor, errors = 1.0, np.array([max(shares.total, COARSEST)])
-        elif self._goals:
-            errors, is_sure = self._goal_errors(estimate, layout, report)
-            factor, report = self._ratio, replace(report, goal_errors=tuple(errors.tolist()))
-        else:
-            is_due = self._below or self._is_fixed or self._excess * shares.total <= self.tol
-            if is_due and (coarse := self._coarse(2)):
-                self._excess, is_sure = max(1.0, estimate.excess(coarse)), True
-            local, factor = shares.local, self._excess
-            errors = np.array([factor * shares.total + estimate.unsettled])
-            report = replace(
-                report,
-                error_estimate=float(errors[0]) if is_sure or not self._is_fixed else math.inf,
-            )
         if level.iterate.is_converged:
             check_balance(
                 level.system,
                 level.iterate.state,
                 level.iterate.multiples,
-                max(shares.firm_total, self.tol),
+                max(estimate.shares.firm_total, self.tol),
             )
-        self._marks = factor * local * ~level.is_rounded, factor * shares.remote * ~level.is_rounded
+        shares, (layout, report) = estimate.shares, self._levels.described(self.roots, self._degree)
+        self._error, is_sure = self._excess * shares.total + estimate.unsettled, False
+        local, factor, errors = shares.firm, 1.0, np.array([max(shares.firm_total, COARSEST)])
+        if not level.iterate.is_converged:
+            factor, errors = self._after_stall(estimate, layout, report), np.ones(1)
+        elif self._goals and not is_rough and shares.firm_total < COARSEST:
+            errors, is_sure = self._goals.errors(level, estimate, bool(self._below), self._coarse)
+            shares, report = estimate.shares, replace(report, goal_errors=tuple(errors.tolist()))
+            local, factor = shares.firm, self._goals.ratio
+        elif not self._goals and not is_rough:
+            if (self._below or self._is_fixed or self._error <= self.tol) and (
+                coarse := self._coarse(2)
+            ):
+                self._excess, is_sure = max(1.0, estimate.excess(coarse)), True
+            self._error = self._excess * shares.total + estimate.unsettled
+            local, factor, errors = shares.local, self._excess, np.array([self._error])
+        report = replace(
+            report,
+            tol=self.tol,
+            error_estimate=self._error if is_sure or not self._is_fixed else math.inf,
+        )
+        is_counted = factor * ~level.is_rounded
+        self._marks = is_counted * local, is_counted * shares.remote
         pieces = partial(pieces_of, level.tables, level.state, self._family)
         return Trial(
             errors,
@@ -166,41 +163,12 @@ class Rounds:
             self._levels.lower(self._degree - drop) if self._degree - drop >= self._least else None
         )
 
-    def _values(self, level: Appraisal, layout: Layout, report: Report) -> Array:
-        if level.goals is None:
-            pieces, report = (
-                pieces_of(level.tables, level.state, self._family),
-                replace(report, goal_errors=(self.tol,)),
-            )
-            solution = self.solution(self.roots, pieces, layout, report)
-            level.goals = np.array([value_of(*each, solution) for each in enumerate(self._goals)])
-        return level.goals
-
-    def _goal_errors(
-        self, estimate: Estimate, layout: Layout, report: Report
-    ) -> tuple[Array, bool]:
-        """With whether they were measured on these patches. Else the last round foretells them."""
-        size = estimate.shares.firm_total + 1e-300
-        if size > COARSEST:
-            return np.full(len(self._goals), size), False
-        ours = self._values(self._level, layout, report)
-        scales, before, self._before = abs(ours) + 1e-300, self._before, (ours, size)
-        if before and before[1] > 3 * size:
-            self._ratio = min(3 * (abs(before[0] - ours) / scales).max() / before[1], 1e3 / size)
-        errors = np.full(len(ours), self._ratio * size)
-        if not (self._below or errors[0] <= self.tol) or not (coarse := self._coarse(2)):
-            return errors, False
-        errors = (
-            estimate.remainder(coarse) * abs(self._values(coarse, layout, report) - ours) / scales
+    def _for_goals(self, level: Appraisal) -> Solution:
+        layout, report = self._levels.described(self.roots, self._degree)
+        report = replace(report, tol=self.tol, error_estimate=self._error, goal_errors=(self.tol,))
+        return self.solution(
+            self.roots, pieces_of(level.tables, level.state, self._family), layout, report
         )
-        if errors.max() <= self.tol and (
-            third := self._coarse(max(3, min(4, self._degree - self._least - 1)))
-        ):
-            gaps = abs(self._values(third, layout, report) - ours) / scales
-            errors = np.maximum(errors, _BY_CHANCE * estimate.remainder(third) * gaps)
-        errors = errors.clip(1e-14, 1e3) + estimate.unsettled
-        self._ratio = errors.max() / size
-        return errors, True
 
     def _after_stall(self, estimate: Estimate, layout: Layout, report: Report) -> float:
         """The factor on the shares by which to refine, unless it is not the patches' fault."""

@@ -32,7 +32,7 @@ _ROUGH = 0.05
 """A patch is cut along each axis on which it has this share of its greatest roughness."""
 _ROUGHLY = 0.1
 """The error to which the first rounds of a nonlinear problem refine, at their low degree."""
-_COSTS = {1: 1.0, 2: 2.5, 3: 5.0}
+_COSTS = {1: 1.0, 2: 2.5, 3: 3.8}
 """The power of the degree with which the time of a solve grows."""
 
 
@@ -62,6 +62,7 @@ class Refiner:
 
     def __init__(self, grader: SystemGrader, highest: int) -> None:
         self._grader, self._highest = grader, highest
+        self._correction, self._is_measured, self._foretold = 1.3, False, np.ones(1)
         self._scalar = PlanarRefiner(grader) if grader.dim < 3 else SolidRefiner(grader)
         self.lay_out, self.sharpness = self._scalar.lay_out, self._scalar.sharpness
 
@@ -70,54 +71,71 @@ class Refiner:
     ) -> int | None:
         """The next degree, or None if nothing can change."""
         grader, tables, degree = self._grader, solved.tables, solved.tables.degree
-        may_raise = solved.iterate.is_converged
-        top, below = (
-            solved.of_degrees(degree - 1, degree),
-            solved.of_degrees(degree - 3, degree - 2),
+        tails = (
+            solved.of_degrees(degree - 1, degree) @ (degrees(tables.dim, degree).T / degree) ** 4
         )
-        below[:, 0] = 0
-        decays = np.sqrt(top.sum(axis=1) / (below.sum(axis=1) + 1e-300))
-        tails = top @ (degrees(tables.dim, degree).T / degree) ** 4
         marks = Marks(local, remote, tails, np.zeros((len(tables), tables.dim, 2)))
-        slowest = (degree / (degree + 2)) ** 0.7
-        if before is not None:  # They fell only so much when the degree was last raised.
-            decays = np.maximum(
-                decays, (solved.energy / (before.energy + 1e-300)).max(axis=1) ** 0.5 / 1.2
-            )
-        if tables.dim == 2:
-            exponents = grader.nearest(tables.patches).exponents
-            decays = np.maximum(
-                decays, (exponents < 1) * (degree / (degree + 2)) ** (2 * exponents)
-            )
-        decays, grader.degree = (1.3 * decays).clip(0.02, slowest), max(grader.degree, degree)
+        decays, grader.degree = self._decays(solved, marks, before), max(grader.degree, degree)
         planned, after = marks.raised(decays, (grader.degree - degree) // 2), grader.degree - 2
+        may_raise = solved.iterate.is_converged
         if degree < after and may_raise:
             if marks.total < _ROUGHLY:
                 return after
             gain = grader.tol * min(1 / _ROUGHLY, 10 / marks.total)
-            planned, after, may_raise = (
-                marks._replace(local=gain * local, remote=gain * remote),
-                degree,
-                False,
-            )
+            planned = marks._replace(local=gain * local, remote=gain * remote)
+            after, may_raise = degree, False
         if tables.dim < 3:
             excesses = self._excesses(solved, planned, decays)
             growth = 1 + (2**tables.dim - 1) * (excesses.max(axis=0) > 1).mean()
         else:
-            growth = max(1.2, planned.total / grader.tol)
-        power, spent = _COSTS[tables.dim], 0.0
-        for higher in range(degree + 2, self._highest + 1, 2) if may_raise else ():
-            spent += higher**power
-            is_enough = marks.raised(decays, (higher - degree) // 2).total < 0.75 * grader.tol
-            if is_enough and spent < growth * (grader.degree**power + (grader.degree - 2) ** power):
-                return degree + 2
+            growth = max(1.2, planned.total / grader.tol) ** 1.2
+        if may_raise and self._pays_to_raise(marks, decays, degree, growth):
+            return degree + 2
         if isinstance(self._scalar, SolidRefiner):
-            is_split = self._scalar.refine(tables.patches, planned)
+            is_split = self._scalar.refine(tables.patches, planned.raised(np.full(len(tables), 1.2), 1))
         else:
             is_split = self._split(solved, excesses, tails)
         if is_split:
             return after
         return degree + 2 if degree + 2 <= self._highest else None
+
+    def _decays(self, solved: Appraisal, marks: Marks, before: Appraisal | None) -> Array:
+        """(n,): the share of each patch's error that two more degrees would leave.
+
+        Its coefficients foretell that. How far they were off the last time corrects them.
+        """
+        tables, degree = solved.tables, solved.tables.degree
+        top, below = (
+            solved.of_degrees(max(degree - k - 1, 1), degree - k).sum(axis=1) for k in (0, 2)
+        )
+        decays, slowest = np.sqrt(top / (below + 1e-300)).clip(0, 1), (degree / (degree + 2)) ** 0.7
+        foretold, self._foretold = self._foretold, decays
+        if before is not None:
+            seen = np.sqrt((solved.energy / (before.energy + 1e-300)).max(axis=1)).clip(
+                0.02, slowest
+            )
+            weights = marks.local**2 / marks.total + marks.remote + 1e-300
+            self._correction = np.clip(weights @ (seen / (foretold + 1e-3)) / weights.sum(), 0.4 if tables.dim < 3 else 0.1, 2)
+            self._is_measured = True
+            return seen
+        decays = self._correction * decays
+        if tables.dim == 2:
+            exponents = self._grader.nearest(tables.patches).exponents
+            decays = np.maximum(
+                decays, (exponents < 1) * (degree / (degree + 2)) ** (2 * exponents)
+            )
+        return decays.clip(0.02, slowest)
+
+    def _pays_to_raise(self, marks: Marks, decays: Array, degree: int, growth: float) -> bool:
+        """In a solid it pays once anyway, while patches are few, to see what a degree gains."""
+        grader, power, spent = self._grader, _COSTS[self._grader.dim], 0.0
+        if grader.dim == 3 and not self._is_measured and marks.total < 2 * _ROUGHLY:
+            return True
+        for higher in range(degree + 2, self._highest + 1, 2):
+            spent += higher**power
+            if marks.raised(decays, (higher - degree) // 2).total < 0.75 * grader.tol:
+                return spent < growth * (grader.degree**power + (grader.degree - 2) ** power)
+        return False
 
     def _excesses(self, solved: Appraisal, marks: Marks, decays: Array) -> Array:
         """(2, n): by how much the local and the remote errors should fall.
