@@ -30,6 +30,13 @@ class Polynomial(NamedTuple):
     degree: int
     coefficients: Array
 
+    def table(self) -> Array:
+        """The coefficients by their degree along each axis."""
+        dim, given = len(self.center), self.coefficients
+        table = np.zeros([*given.shape[:-1], *[self.degree + 1] * dim], given.dtype)
+        table[..., *degrees(dim, self.degree)] = given
+        return table
+
 
 class PolynomialPiece(PatchPiece):
     """With the singular `terms` of a `Field`. Its ridge form is made on demand."""
@@ -43,7 +50,7 @@ class PolynomialPiece(PatchPiece):
         terms: Sequence[tuple[Functions, Array]],
     ) -> None:
         Piece.__init__(self, frame, [cell], polynomial.degree)
-        self._family, self._terms = family, terms
+        self.family, self._terms = family, terms
         self.polynomial = polynomial
         self._center, self._stretch, _, self._coefficients = polynomial
 
@@ -54,19 +61,20 @@ class PolynomialPiece(PatchPiece):
     @cached_property
     def field(self) -> Field:  # type: ignore[override]
         if self._coefficients.ndim > 1:
-            raise InputError("A patch of several unknowns is no single network. Use solution[d].")
-        basis, conversion = _conversion(self._family, len(self._center), self.degree)
+            raise InputError(
+                "A patch with several components is no single network. For the values of an "
+                "unknown d, use solution[d]."
+            )
+        basis, conversion = _conversion(self.family, len(self._center), self.degree)
         stretch = basis.ridges.stretch @ self._stretch
-        ridges = Ridges(self._family, self._center, stretch, self.degree + 1, self.degree)
+        ridges = Ridges(self.family, self._center, stretch, self.degree + 1, self.degree)
         return Field(
             ridges, basis.networks((self._coefficients @ conversion)[:, None]), self._terms
         )
 
     def derivatives(self, points: Array, orders: Sequence[tuple[int, ...]]) -> Array:
         dim, count, stretch = len(points), self.degree + 1, self._stretch.tolist()
-        fields = self._coefficients.shape[:-1]
-        table = np.zeros([*fields, *[count] * dim], self._coefficients.dtype)
-        table[..., *degrees(dim, self.degree)] = self._coefficients
+        fields, table = self._coefficients.shape[:-1], self.polynomial.table()
         result = np.zeros((len(orders), *fields, points.shape[1]), table.dtype)
         for run in chunks(points.shape[1], count ** (dim - 1), 2**16):
             local = self._stretch @ (points[:, run] - self._center[:, None])

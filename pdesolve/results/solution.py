@@ -48,10 +48,13 @@ class Solution:
     axisymmetric: whether the domain is the section of a body of revolution, with x as the radius.
     has_contacts: whether u may jump between materials.
     fields: its unknowns. Where a method names none, it takes the only one, or else u.
+    lags: for each field, by how many derivatives it is rougher than the `spots` say: one for a
+        pressure. A linear problem in one scalar has none.
     """
 
     axisymmetric = has_contacts = False
     fields = LONE
+    lags: tuple[int, ...] = ()
 
     def __init__(
         self,
@@ -76,6 +79,8 @@ class Solution:
         self.has_contacts = bool(origin and origin[1].contacts)
         if origin:
             self.fields = origin[0].fields
+        if origin and isinstance(model := origin[1], Model):
+            self.lags = tuple(max(model.halves) - half for half in model.halves)
 
     @property
     def field_axis(self) -> tuple[int, ...]:
@@ -298,7 +303,7 @@ class Solution:
         return locate(self.roots, points, slack(self.frame))
 
     def statement(self, remedy: str) -> Any:
-        """The `Statement` or `Model`. A loaded solution has none, and its error offers the `remedy`."""
+        """The `Statement` or `Model`. A loaded solution raises, and offers the `remedy`."""
         if self.problem is None:
             raise InputError(
                 f"A loaded solution does not hold its equation. Solve the problem again{remedy}."
@@ -387,7 +392,7 @@ def jet(piece: Piece, points: Array, order: int, has_hoop: bool = False) -> list
 def _vanishing(
     piece: Piece, points: Array, values: Array, axes: tuple[int, ...], index: tuple[int, ...]
 ) -> Array:
-    """A derivative less its value on the axis, which is mere error, so that it can be divided by x."""
+    """A derivative less its value on the axis, which is mere error, ready to be divided by x."""
     frame, (lower, upper) = piece.frame, piece.box
     feet = np.array([np.full(len(values), -frame.origin[0] / frame.scale), points[1]])
     is_held = np.any([cell.contains(feet) for cell in piece.cells], axis=0)

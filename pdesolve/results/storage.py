@@ -13,10 +13,12 @@ from typing import Any
 import numpy as np
 
 from pdesolve.discretisation.layout import Branch, Layout, leaves
+from pdesolve.equations.fields import LONE, Fields, Unknown
 from pdesolve.geometry.domain import restore
 from pdesolve.geometry.interface import Frame
 from pdesolve.results import archive
 from pdesolve.results.piece import PatchPiece, Piece, WholePiece
+from pdesolve.results.polynomial import PolynomialPiece
 from pdesolve.results.report import Report, Round
 from pdesolve.results.solution import Solution
 from pdesolve.results.spots import KINDS, Spot
@@ -25,10 +27,13 @@ from pdesolve.results.stored_functions import (
     Record,
     bounded,
     checked,
+    family_from,
     field_from,
     field_record,
     network_from,
     network_record,
+    polynomial_from,
+    polynomial_record,
 )
 
 _COUNTS = ("patches", "unknowns", "singular", "coupled")
@@ -47,6 +52,10 @@ def save(solution: Solution, path: str | os.PathLike[str]) -> None:
         "contacts": solution.has_contacts,
         "report": _report_record(solution.report),
     }
+    if solution.fields.unknowns != LONE.unknowns:
+        contents["unknowns"] = [each._asdict() for each in solution.fields.unknowns]
+    if solution.lags:
+        contents["lags"] = solution.lags
     if solution.spots is not None:
         contents["spots"] = [_spot_record(spot, solution.frame) for spot in solution.spots]
     if isinstance(first, WholePiece):
@@ -55,7 +64,7 @@ def save(solution: Solution, path: str | os.PathLike[str]) -> None:
         assert solution.layout is not None
         contents.update(solution.frame._asdict())
         contents.update(bends=bool(solution.layout.bends), mild=bool(solution.layout.mild))
-        contents.update(cells=[_cell_record(root, solution.pieces) for root in solution.roots])
+        contents.update(cells=[_cell_record(root, solution) for root in solution.roots])
     archive.write(target, contents)
 
 
@@ -68,12 +77,13 @@ def load(path: str | os.PathLike[str]) -> Solution:
         partition, layout = domain.partition(regions, angle=angle), None
         frame, roots = partition.frame, [Branch(c, root) for root, c in enumerate(partition.cells)]
         report = _report_from(contents["report"])
+        fields, lags = _unknowns_from(contents)
         pieces: list[Piece]
         if "network" in contents:
             network = network_from(contents["network"], domain.dim, dtype)
             pieces = [WholePiece(frame, partition.cells, network)] * len(roots)
         else:
-            pieces = _patches(contents, frame, roots, dtype)
+            pieces = _patches(contents, frame, roots, dtype, len(lags))
             plans = tuple(root.plan() for root in roots)
             layout = Layout(
                 domain.dim,
@@ -86,9 +96,27 @@ def load(path: str | os.PathLike[str]) -> Solution:
         solution = Solution(domain, regions, roots, pieces, layout, report, dtype is complex)
         solution.axisymmetric = bool(contents.get("axisymmetric")) and domain.dim == 2
         solution.has_contacts = bool(contents.get("contacts"))
+        solution.fields, solution.lags = fields, lags
+        for piece in pieces if solution.axisymmetric else ():
+            piece.radial = fields.radial
         if "spots" in contents:
             solution.spots = [_spot_from(record, frame) for record in contents["spots"]]
         return solution
+
+
+def _unknowns_from(contents: Record) -> tuple[Fields, tuple[int, ...]]:
+    """With their `Solution.lags`."""
+    unknowns = [Unknown(each["name"], each["size"]) for each in contents.get("unknowns", ())]
+    for name, size in unknowns:
+        if not (isinstance(name, str) and name and (size is None or bounded(size))):
+            raise ValueError("an unknown has no name or no components")
+    if len({each.name for each in unknowns}) < len(unknowns):
+        raise ValueError("two unknowns have one name")
+    fields = Fields(unknowns) if unknowns else LONE
+    lags = tuple(bounded(each, 2) for each in contents.get("lags", ()))
+    if fields.count != max(len(lags), 1) or (lags and "network" in contents):
+        raise ValueError("its unknowns do not fit its functions")
+    return fields, lags
 
 
 def _spot_record(spot: Spot, frame: Frame) -> Record:
@@ -110,7 +138,7 @@ def _spot_from(record: Record, frame: Frame) -> Spot:
     return Spot(record["kind"], exponent, point, axis / frame.scale, radius / frame.scale)
 
 
-def _cell_record(branch: Branch, pieces: dict[Branch, Any]) -> Record:
+def _cell_record(branch: Branch, solution: Solution) -> Record:
     cell = branch.cell
     points, weights, _ = cell.rule(3)
     record: Record = {
@@ -118,16 +146,23 @@ def _cell_record(branch: Branch, pieces: dict[Branch, Any]) -> Record:
         "inside": points[:, weights.argmax()],
     }
     if branch.children:
-        parts = [_cell_record(child, pieces) for child in branch.children]
+        parts = [_cell_record(child, solution) for child in branch.children]
         return {**record, "axis": branch.axis, "position": branch.position, "cells": parts}
-    piece = pieces[branch]
-    return {**record, "degree": piece.degree, "function": field_record(piece.field)}
+    piece: Any = solution.pieces[branch]
+    function = polynomial_record(piece) if solution.lags else field_record(piece.field)
+    return {**record, "degree": piece.degree, "function": function}
 
 
-def _patches(contents: Record, frame: Frame, roots: list[Branch], dtype: type) -> list[Piece]:
-    """Split `roots` as the stored cells were, and give each leaf its function."""
+def _patches(
+    contents: Record, frame: Frame, roots: list[Branch], dtype: type, count: int
+) -> list[Piece]:
+    """Split `roots` as the stored cells were, and give each leaf its function.
+
+    count: how many Legendre series that has; none for a ridge function.
+    """
+    pieces: dict[Branch, Piece] = {}
     shift = frame.to_unit(checked(contents["origin"], len(frame.origin))[:, None])[:, 0]
-    move, pieces = Move(float(contents["scale"]) / frame.scale, shift), {}
+    move = Move(float(contents["scale"]) / frame.scale, shift)
     pending = _matched(contents["cells"], roots, move)
     while pending:
         record, branch = pending.pop()
@@ -135,9 +170,13 @@ def _patches(contents: Record, frame: Frame, roots: list[Branch], dtype: type) -
             axis = bounded(record["axis"], len(shift) - 1)
             position = move.factor * float(checked(record["position"])) + shift[axis]
             pending += _matched(record["cells"], branch.split(axis, position), move)
+            continue
+        branch.degree, function = bounded(record["degree"]), record["function"]
+        if count:
+            series = polynomial_from(function, move, dtype, count, branch.degree)
+            pieces[branch] = PolynomialPiece(frame, branch.cell, family_from(function), series, ())
         else:
-            branch.degree = bounded(record["degree"])
-            field = field_from(record["function"], move, dtype)
+            field = field_from(function, move, dtype)
             pieces[branch] = PatchPiece(frame, branch.cell, branch.degree, field)
     return [pieces[branch] for branch in leaves(roots)]
 

@@ -10,7 +10,9 @@ from pdesolve.arrays import Array
 from pdesolve.features.activations import ACTIVATIONS
 from pdesolve.features.checks import checked_choice, checked_size
 from pdesolve.features.ridge import OFFSET_RULES, Network, RidgeFeatures
+from pdesolve.results.polynomial import Polynomial, PolynomialPiece
 from pdesolve.spaces.field import Field
+from pdesolve.spaces.legendre import degrees
 from pdesolve.spaces.prescribed import PaperRidges
 from pdesolve.spaces.profiles import Family
 from pdesolve.spaces.ridges import Ridges
@@ -73,13 +75,38 @@ def field_record(field: Field) -> Record:
     }
 
 
-def field_from(record: Record, move: Move, dtype: type) -> Field:
-    center, kinds = move.points(record["center"]), "f" if dtype is float else "fc"
-    family = Family(
+def family_from(record: Record) -> Family:
+    return Family(
         checked_choice("activation", record["activation"], ACTIVATIONS),
         checked_choice("offsets", record["offsets"], OFFSET_RULES),
     )
-    terms = []
+
+
+def polynomial_record(piece: PolynomialPiece) -> Record:
+    center, stretch, degree, _ = piece.polynomial
+    return {
+        "activation": piece.family.activation,
+        "offsets": piece.family.offsets,
+        "center": center,
+        "stretch": stretch,
+        "legendre": piece.polynomial.table().reshape(-1, *[degree + 1] * len(center)),
+    }
+
+
+def polynomial_from(record: Record, move: Move, dtype: type, count: int, degree: int) -> Polynomial:
+    """count: how many fields it must have."""
+    dim, kinds = len(move.shift), "f" if dtype is float else "fc"
+    table = checked(record["legendre"], count, *[degree + 1] * dim, kinds=kinds)
+    found = table[:, *degrees(dim, degree)].astype(dtype)
+    if not degree or np.count_nonzero(found) != np.count_nonzero(table):
+        raise ValueError("a polynomial does not have the degree of its patch")
+    center, stretch = move.points(record["center"]), move.matrices(record["stretch"])
+    return Polynomial(center, stretch, degree, found if count > 1 else found[0])
+
+
+def field_from(record: Record, move: Move, dtype: type) -> Field:
+    center, kinds = move.points(record["center"]), "f" if dtype is float else "fc"
+    family, terms = family_from(record), []
     for term in record["singular"]:
         functions = _singular_from(term, move)
         terms.append((functions, checked(term["weights"], len(functions), kinds=kinds)[:, None]))
