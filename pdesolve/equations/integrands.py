@@ -18,7 +18,7 @@ from pdesolve.equations.cuts import outlined
 from pdesolve.equations.expression import Equation, Expression, as_expression
 from pdesolve.equations.fields import LONE, Fields
 from pdesolve.equations.formulas import Formulas, show_point
-from pdesolve.equations.lowering import region_key
+from pdesolve.equations.lowering import region_key, symbols_named
 from pdesolve.equations.symbols import symbols_in, x
 from pdesolve.equations.tensors import lowering_for
 from pdesolve.errors import InputError
@@ -33,12 +33,13 @@ class RegionIntegrand:
     """An integrand within one region.
 
     order: the highest derivative of u that it uses, or -1 if it has no u.
+    slots: the fields and the derivatives of them that it uses.
     uses_normals: whether it makes sense on a boundary only.
     is_linear: whether it is so in u and its derivatives.
     is_smooth: whether it is a formula with no jumps, kinks or narrow parts.
     is_complex: whether any of its values so far has been.
     cores: the quantities in which it may jump, kink or vary sharply.
-    has_hoop: whether it holds a divergence of a body of revolution, with a limit on the axis.
+    has_hoop: whether it holds a hoop term of a body of revolution, with a limit on the axis.
     """
 
     def __init__(
@@ -59,6 +60,7 @@ class RegionIntegrand:
             name: (len(axes), (*axes, field) if name[1:2].isdigit() else axes)
             for name, (field, axes) in slots.items()
         }
+        self.slots = list(slots.values())
         self.order = max((order for order, _ in self._places.values()), default=-1)
         self.is_smooth = not (cores or self._formulas.callables)
         self.is_linear = _power(formula) <= 1
@@ -72,6 +74,10 @@ class RegionIntegrand:
         values = self.rows(points, normals, *derivatives)[0]
         self.check(points, values)
         return values
+
+    def roughness(self, lags: Sequence[int]) -> int:
+        """Its `order`, where each field counts as `lags` further derivatives."""
+        return max((len(axes) + (lags[f] if lags else 0) for f, axes in self.slots), default=-1)
 
     def rows(self, points: Array, normals: Array | None, *derivatives: Array) -> Array:
         """Its values, finite or not; then those of its cores, if any, and of its inputs."""
@@ -118,6 +124,10 @@ class RegionIntegrand:
         return self._domain.contains(*points)
 
 
+def _divides_by_radius(formula: sp.Expr) -> bool:
+    return any(each.base == x and each.exp.is_negative for each in formula.atoms(sp.Pow))
+
+
 def _power(node: sp.Basic) -> int:
     """The degree of a formula in u and its derivatives, or at least two if it is not linear."""
     if not any(each.name[0] == "u" for each in symbols_in(node)):
@@ -132,13 +142,19 @@ class Integrand:
 
     revolved: whether x is a radius, so that divergences have a hoop term.
     fields: the unknowns that it may hold.
+    skips_deltas: whether point sources count as zero.
     """
 
     def __init__(
-        self, expression: Expression, domain: Domain, revolved: bool = False, fields: Fields = LONE
+        self,
+        expression: Expression,
+        domain: Domain,
+        revolved: bool = False,
+        fields: Fields = LONE,
+        skips_deltas: bool = False,
     ) -> None:
         self._expression, self._domain, self._revolved = expression, domain, revolved
-        self._fields = fields
+        self._fields, self._skips_deltas = fields, skips_deltas
         self.regions = expression.regions
 
     def within(
@@ -165,17 +181,21 @@ class Integrand:
         if key not in expression.compiled:
             lowering = lowering_for(expression, self._fields, dim, inside, self._revolved)
             lowered = lowering.expanded(lowering.scalar(expression))
-            if lowering.points:
-                raise InputError("delta cannot be integrated. Evaluate the solution at its point.")
-            expression.compiled[key] = lowered, lowering.callables
-        formula, callables = expression.compiled[key]
+            expression.compiled[key] = lowered, lowering.callables, bool(lowering.points)
+        formula, callables, has_deltas = expression.compiled[key]
+        if has_deltas and not self._skips_deltas:
+            raise InputError("delta cannot be integrated. Evaluate the solution at its point.")
+        if has_deltas:
+            formula = formula.xreplace(dict.fromkeys(symbols_named("delta", formula), sp.S.Zero))
+        has_hoop = self._revolved and (
+            any(node.kind in ("div", "laplacian") for node in expression.walk())
+            or bool(self._fields.radial and _divides_by_radius(formula))
+        )
         if weighted and self._revolved:
             formula *= math.tau * x
         if not is_complex:  # The length of a real gradient has no kink where a component vanishes.
             real = (each for each in symbols_in(formula) if each.name[0] == "u")
             formula = formula.xreplace({sp.Abs(each) ** 2: each**2 for each in real})
-        kinds = ("div", "laplacian", *["grad"] * (self._fields.count > 1))
-        has_hoop = self._revolved and any(node.kind in kinds for node in expression.walk())
         cores = cores_of((formula,), is_complex)
         return RegionIntegrand(formula, callables, self._domain, cores, has_hoop)
 

@@ -25,7 +25,7 @@ from pdesolve.geometry.interface import Cell, Charts
 from pdesolve.results.climbing import lattice
 from pdesolve.results.overlay import cut_at_singularities, overlay, seams
 from pdesolve.results.piece import Piece
-from pdesolve.results.solution import Solution, jet
+from pdesolve.results.solution import Solution, axis_steps, beside_axis, jet
 
 
 class Tile(NamedTuple):
@@ -38,9 +38,22 @@ class Tile(NamedTuple):
 
     def values(self, points: Array, normals: Array | None, derivatives: Any = None) -> Array:
         """The function, finite or not, of the piece's `jet` or of other `derivatives`."""
-        if derivatives is None:
-            derivatives = jet(self.piece, points, self.function.order, self.function.has_hoop)
-        return self.function.in_frame(self.piece.frame, points, normals, derivatives)
+        piece, function = self.piece, self.function
+        if derivatives is not None:
+            return function.in_frame(piece.frame, points, normals, derivatives)
+
+        def after(steps: float) -> Array:
+            moved = axis_steps(piece, points, steps)
+            return self.values(moved, normals, jet(piece, moved, function.order, function.has_hoop))
+
+        return beside_axis(after, function, bool(piece.radial))
+
+    def amplified(
+        self, derivatives: list[Array], lags: Sequence[int], factor: float
+    ) -> list[Array]:
+        """A `jet` with its roughest part, such as ∇w and a pressure, times `factor`."""
+        tops = self.function.roughness(lags) - (np.c_[list(lags)] if len(lags) > 1 else 0)
+        return [each * np.where(n == tops, factor, 1) for n, each in enumerate(derivatives)]
 
     def at_end(self) -> tuple[complex, Array]:
         """The value and the point, where the chart is one point of a line."""

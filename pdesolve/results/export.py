@@ -12,7 +12,6 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from pdesolve.arrays import Array
-from pdesolve.equations.language import u
 from pdesolve.errors import InputError
 from pdesolve.files import atomic_path
 from pdesolve.geometry.checks import as_length
@@ -50,18 +49,18 @@ def export(
         materials = Materials(solution, [*own, *others])
         mesh = _mesh(solution, materials.partition, size, surface=kind == "ply")
         numbers = _numbers([held[: len(own)] for held in materials.partition.memberships])
-        arrays = [("u", surface_values(partial(values_at, solution), mesh.points))]
-        if is_doubled := fields is not None or solution.has_contacts:
+        nodes = None
+        if fields is not None or solution.has_contacts or any(solution.lags):
             nodes = Nodes(solution, materials, mesh)
-            arrays, mesh = [("u", arrays[0][1][nodes.originals])], nodes.mesh
-            if solution.has_contacts:
-                arrays = [("u", nodes.samples(Quantity(solution, u)))]
+        arrays = list(_unknowns(solution, mesh, nodes))
+        if nodes:
+            mesh = nodes.mesh
             for name, quantity in quantities.items():
                 with _about(name):
                     arrays.append((name, nodes.values(quantity)))
         named = [column for name, values in arrays for column in columns(name, values, kind)]
         check_columns(["region", *(name for name, _ in named)], kind)
-        if is_doubled and kind in WITHOUT_CELL_DATA:
+        if nodes and kind in WITHOUT_CELL_DATA:
             named.append(("region", numbers[nodes.regions]))
         points = np.pad(frame.to_physical(mesh.points), ((0, 3 - len(mesh.points)), (0, 0)))
         try:
@@ -73,15 +72,29 @@ def export(
             ) from None
 
 
+def _unknowns(solution: Solution, mesh: Mesh, nodes: Nodes | None) -> Iterator[tuple[str, Array]]:
+    """Their values by name. A pressure may jump between materials, as may all at a contact."""
+    whole = surface_values(partial(values_at, solution), mesh.points)
+    for (unknown, span), node in zip(solution.fields.spans.items(), solution.fields.expressions):
+        values = whole[span if unknown.size else span[0]]
+        if nodes and (solution.has_contacts or any(solution.lags[span[0] :][:1])):
+            values = nodes.samples(Quantity(solution, node))
+        elif nodes:
+            values = values[..., nodes.originals]
+        yield unknown.name, values
+
+
 def _quantities(solution: Solution, fields: object, kind: str) -> dict[str, Quantity]:
     if not isinstance(fields, Mapping | None):
         raise InputError(
             f"fields takes expressions by name, like {{'q': -k * grad(u)}}; got {fields!r}."
         )
-    quantities = {}
+    quantities, taken = {}, [each.name for each in solution.fields.unknowns]
+    for name in taken:
+        check_name(name, kind)
     for name, expression in (fields or {}).items():
         check_name(name, kind)
-        if name in ("u", "region"):
+        if name in (*taken, "region"):
             raise InputError(f"{name!r} is in every export already. Give that field another name.")
         with _about(name):
             quantities[name] = Quantity(solution, expression, cut=True)

@@ -22,11 +22,11 @@ from pdesolve.geometry.integration import Goal, adaptive_integral
 from pdesolve.geometry.level_sets import misfits
 from pdesolve.results.climbing import around, climb, lattice, polish
 from pdesolve.results.cover import Tile, cover
-from pdesolve.results.infinities import contacts, divergence, growth
-from pdesolve.results.integrals import samplers
+from pdesolve.results.infinities import contacts, divergence, feels, growth, noise_of
+from pdesolve.results.integrals import samplers, tensor_shape
 from pdesolve.results.piece import Piece
 from pdesolve.results.sampling import Sampler, SolutionTerm
-from pdesolve.results.solution import Solution, jet
+from pdesolve.results.solution import Solution
 from pdesolve.results.spots import KINDS, Spot
 
 _MOST_STARTS = 24
@@ -110,6 +110,11 @@ class _Peak(NamedTuple):
 
 def extreme(solution: Solution, expression: Any, over: Any, sign: float) -> tuple[float, Array]:
     """The maximum, or with `sign` -1 the minimum, and a point at which it is taken."""
+    if tensor_shape(solution, expression):
+        raise InputError(
+            f"{expression} has components, so it has no extremes. Take its size or one of them, "
+            "as in abs(d) or d[0]."
+        )
     whole, survey = cover(solution, expression, over, True), _Survey(sign)
     name = f"The {'maximum' if sign > 0 else 'minimum'} of {expression}"
 
@@ -120,7 +125,7 @@ def extreme(solution: Solution, expression: Any, over: Any, sign: float) -> tupl
         )
 
     if not whole[0].charts.dim:
-        if found := divergence(whole, solution.spots or ()):
+        if found := divergence(solution, whole, solution.spots or ()):
             raise infinite(found[1], KINDS[found[0].kind])
         ends = [tile.at_end() for tile in whole]
         _check_real(whole, name)
@@ -133,11 +138,11 @@ def extreme(solution: Solution, expression: Any, over: Any, sign: float) -> tupl
     total = Measures.joined(first)
     size, level = total.modulus.sum() / total.volume.sum(), total.value.sum() / total.volume.sum()
     estimate = solution.report.error_estimate or 0.0
-    order = max(tile.function.order for tile in tiles)
-    noise = min(30 * estimate + 1e-9, 0.03) * max(size, _stake(tiles))
+    order = max(tile.function.roughness(solution.lags) for tile in tiles)
+    noise = noise_of(solution, tiles, size)
     if order >= 0:
         spots = _spots(solution, order, name)
-        if found := growth(whole, spots, sign, noise, solution.report.form == "energy"):
+        if found := growth(solution, whole, spots, sign, noise):
             raise infinite(found[1], KINDS[found[0].kind])
     doubt = None
     if any(tile.function.cores or not tile.function.is_linear for tile in tiles):
@@ -150,6 +155,8 @@ def extreme(solution: Solution, expression: Any, over: Any, sign: float) -> tupl
         noise += total.noise[:, 1].sum() / total.volume.sum()
     if _is_pole(peak, size + noise):
         raise infinite(peak.point, "it has a pole. Bound the formula")
+    if found := growth(solution, whole, _corners(solution, peak, order), sign, noise):
+        raise infinite(found[1], KINDS["corner"])
     if peak.scout.tile.piece in overshooting:
         raise ToleranceError(
             f"{name} cannot be found: near {solution.show(peak.point)} the given values jump, and "
@@ -166,20 +173,6 @@ def extreme(solution: Solution, expression: Any, over: Any, sign: float) -> tupl
     return sign * peak.height + 0.0, solution.frame.to_physical(peak.point[:, None])[:, 0]
 
 
-@np.errstate(all="ignore")
-def _stake(tiles: Sequence[Tile]) -> float:
-    """The typical size of the terms in u's highest derivative, even if others cancel them."""
-    changes = [0.0]
-    for tile in tiles[:: len(tiles) // 12 + 1]:
-        if (order := tile.function.order) >= 0:
-            places = 0.13 + 0.7 * lattice(tile.charts.dim, 3)
-            points, _, normals = tile.charts.at(np.zeros(places.shape[1], int), places)
-            *lower, top = jet(tile.piece, points, order)
-            more, same = (tile.values(points, normals, [*lower, k * top]) for k in (1.01, 1))
-            changes += np.nan_to_num(100 * abs(more - same), posinf=0).tolist()
-    return float(np.median(changes))
-
-
 def _check_real(tiles: Sequence[Tile], name: str) -> None:
     if any(tile.function.is_complex for tile in tiles):
         raise InputError(f"{name} is not defined: it is complex. Take abs(...), .real or .imag.")
@@ -191,10 +184,19 @@ def _without_overshoots(solution: Solution, tiles: list[Tile]) -> tuple[list[Til
     The values that u takes on a tiny one, it takes on its neighbours too.
     """
     widths: dict[Piece, float] = {}
-    if solution.report.form == "energy" and all(tile.function.order == 0 for tile in tiles):
-        for spot in (each for each in solution.spots or () if each.kind == "jump"):
-            for contact in contacts(tiles, spot):
-                widths[contact.tile.piece] = spot.width(*contact.tile.piece.box)
+    orders = {tile.function.roughness(solution.lags) for tile in tiles}
+    for spot in (
+        solution.spots or () if solution.report.form == "energy" and min(orders) >= 0 else ()
+    ):
+        if spot.kind == "jump" and orders == {spot.exponent}:
+            found = [each.tile for each in contacts(tiles, spot) if feels(solution, each.tile)]
+            own = {tile.piece: spot.width(*tile.piece.box) for tile in found}
+            widths.update(own)
+            # Those of a system pass some of it on, and the error at a distance r is about tol / r.
+            if solution.lags and own and max(own.values()) <= 10 * solution.tol:
+                for piece in (tile.piece for tile in tiles):
+                    if spot.distances(np.transpose(piece.box)).max() < solution.tol**0.5:
+                        widths[piece] = 0
     kept = [tile for tile in tiles if widths.get(tile.piece, np.inf) > 10 * solution.tol]
     return kept or tiles, set(widths)
 
@@ -206,6 +208,16 @@ def _spots(solution: Solution, order: int, name: str) -> Sequence[Spot]:
             "are singular. Solve the problem again."
         )
     return solution.spots or ()
+
+
+def _corners(solution: Solution, peak: _Peak, order: int) -> list[Spot]:
+    """Those of a system in a tiny patch at the peak. Its data may drive a logarithm there."""
+    lower, upper = peak.scout.tile.piece.box
+    if not solution.lags or order < 1 or len(lower) != 2 or (upper - lower).max() > 0.01:
+        return []
+    corners = solution.domain.partition(solution.regions, angle=solution.frame.angle).corners
+    held = (each.point for each in corners if peak.scout.tile.cell.contains(each.point[:, None])[0])
+    return [Spot("corner", order, point, 0 * point) for point in held]
 
 
 def _highest(survey: _Survey, enough: float) -> _Peak:

@@ -79,8 +79,9 @@ def columns(name: str, values: Array, kind: str) -> Iterator[tuple[str, Array]]:
         yield from columns(f"{name}_real", values.real, kind)
         yield from columns(f"{name}_imag", values.imag, kind)
         return
-    rank = values.ndim - 1
-    rows = np.pad(values, [(0, 3 - len(values))] * rank + [(0, 0)]).reshape(3**rank, -1)
+    *shape, _ = values.shape
+    rank = len(shape)
+    rows = np.pad(values, [*((0, 3 - each) for each in shape), (0, 0)]).reshape(3**rank, -1)
     if rank and kind in _WITHOUT_VECTORS:
         yield from zip((f"{name}_{''.join(axes)}" for axes in product("xyz", repeat=rank)), rows)
     else:

@@ -9,19 +9,20 @@ import numpy as np
 
 from pdesolve.equations.cuts import outlined
 from pdesolve.equations.expression import Expression, as_expression
-from pdesolve.equations.tensors import lowering_for
 from pdesolve.errors import InputError, ToleranceError
 from pdesolve.geometry.integration import Goal, Outcome, adaptive_integral
 from pdesolve.results.cover import Flux, Tile, cover, is_surface
 from pdesolve.results.hidden import Watch
 from pdesolve.results.infinities import divergence
+from pdesolve.results.quantities import shape_of
 from pdesolve.results.sampling import Sampler, SolutionTerm, Uncertainty
 from pdesolve.results.solution import Solution
 from pdesolve.results.spots import KINDS, Spot
+from pdesolve.results.values import by_unknown
 
 
 def integrate(solution: Solution, expression: Any, over: Any) -> Any:
-    if shape := _shape(solution, expression):
+    if shape := tensor_shape(solution, expression):
         whole = as_expression(expression)
         return np.reshape([integrate(solution, whole[i], over) for i in np.ndindex(shape)], shape)
     # Within a solid, shapes follow a jump more cheaply than level sets do, if they can be cut out.
@@ -29,11 +30,13 @@ def integrate(solution: Solution, expression: Any, over: Any) -> Any:
     tiles = cover(solution, expression, over, is_cut, weighted=True)
     if not tiles:
         return 0.0
-    order = max(tile.function.order for tile in tiles)
-    if order == 1 and (found := divergence(tiles, _spots(solution))):
+    order = max(tile.function.roughness(solution.lags) for tile in tiles)
+    is_exposed = order >= 0 if solution.lags else order == 1
+    if is_exposed and (found := divergence(solution, tiles, _spots(solution))):
+        cause = KINDS[found[0].kind].removeprefix("there ")
         raise InputError(
             f"The integral of {expression} diverges at {solution.show(found[1])}, so it is "
-            f"infinite: there {KINDS[found[0].kind]}, or leave its surroundings out, with over=."
+            f"infinite: there {cause}, or leave its surroundings out, with over=."
         )
     if not tiles[0].charts.dim:
         return sum(tile.at_end()[0] for tile in tiles)
@@ -76,18 +79,21 @@ def flux(solution: Solution, over: Any, of: Any) -> Any:
             "boundary's name, ... for the whole boundary, ps.outline(shape) or ps.section."
         )
     span = solution.fields.indices(solution.main("flux(over, of=...)") if of is None else of)
+    if solution.lags and not solution.statement(", or integrate your own flux").halves[span[0]]:
+        raise InputError(
+            f"{of} has no flux, as no div holds its gradient. For the force on a boundary, give "
+            "the velocity or the displacement as of=."
+        )
     found = [integrate(solution, Flux(solution, field), over) for field in span]
     return np.array(found) if solution.fields.owner(span[0]).size else found[0]
 
 
-def _shape(solution: Solution, expression: Any) -> tuple[int, ...]:
-    """Integrals of a vector or a matrix go by components."""
-    if not isinstance(expression, Expression) or solution.fields.count == 1:
+def tensor_shape(solution: Solution, expression: Any) -> tuple[int, ...]:
+    """That of a vector or a matrix, whose integral goes by components."""
+    if not solution.lags or not isinstance(expression, Expression | tuple | list):
         return ()
-    whole, dim = outlined(expression, solution.domain), solution.domain.dim
-    return np.shape(
-        lowering_for(whole, solution.fields, dim, whole.regions, solution.axisymmetric)(whole)
-    )
+    whole = outlined(as_expression(expression), solution.domain)
+    return shape_of(solution, whole, whole.regions)
 
 
 def samplers(solution: Solution, tiles: Sequence[Tile], tol: float) -> list[Sampler]:
@@ -128,6 +134,8 @@ def _goal(solution: Solution, order: int) -> Goal:
 
 def _uncertainty(solution: Solution) -> Uncertainty:
     level, spread = (np.array(each)[..., None] for each in solution.spread)
+    if solution.field_axis:  # A component that vanishes is as uncertain as the others.
+        level, spread = (by_unknown(solution, abs(each)) for each in (level, spread))
     return Uncertainty(_accuracy(solution) * spread, 1e-13 * (abs(level) + spread))
 
 

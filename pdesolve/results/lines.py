@@ -18,6 +18,7 @@ from pdesolve.arrays import Array
 from pdesolve.errors import InputError
 from pdesolve.geometry.axes import is_to_scale
 from pdesolve.geometry.checks import as_number
+from pdesolve.results.deformed import Deformed
 from pdesolve.results.quantities import Quantity
 from pdesolve.results.solution import Solution
 from pdesolve.results.views import View, path_of
@@ -47,7 +48,13 @@ def as_contours(contours: Any) -> int | Array | None:
 
 
 def draw_contours(
-    ax: Any, view: View, values: Array, contours: int | Array, span: Array, wraps: bool, bar: Any
+    ax: Any,
+    view: View | Deformed,
+    values: Array,
+    contours: int | Array,
+    span: Array,
+    wraps: bool,
+    bar: Any,
 ) -> None:
     """A count divides `span` evenly. wraps: whether the values are angles, which jump by 2π."""
     if isinstance(contours, int):
@@ -57,11 +64,10 @@ def draw_contours(
         hidden[1:] |= abs(np.diff(values, axis=0)) > np.pi
         hidden[:, 1:] |= abs(np.diff(values, axis=1)) > np.pi
         hidden[1:, 1:] |= abs(values[1:, 1:] - values[:-1, :-1]) > np.pi
-    ticks = (a + (b - a) * (np.arange(n) + 0.5) / n for a, b, n in zip(*view.extent, view.counts))
     brightness = bar.mappable.to_rgba(contours)[:, :3] @ [0.3, 0.6, 0.1]
     colors = ["0.05" if each > 0.35 else "0.65" for each in brightness]
     lines = ax.contour(
-        *ticks,
+        *view.grid,
         np.ma.array(values, mask=hidden),
         contours,
         colors=colors,
@@ -82,6 +88,11 @@ def flow_of(solution: Solution, view: View, vector: Any, part: str) -> Array | N
         raise InputError(
             f"streamlines follow a vector, and {vector} is a "
             f"{'scalar' if values.ndim == 1 else 'matrix'}. Give one like -grad(u)."
+        )
+    if len(values) != solution.domain.dim:
+        raise InputError(
+            f"streamlines follow a vector of {solution.domain.dim} components, and {vector} has "
+            f"{len(values)}. Choose some, in a tuple."
         )
     known = np.isfinite(values).all(axis=0)
     values = np.where(known, values.imag if part == "imag" else values.real, 0)

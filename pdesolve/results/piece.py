@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from pdesolve.arrays import Array, chunks, stack_points
 from pdesolve.equations.interface import Coefficients
+from pdesolve.errors import InputError
 from pdesolve.features.ridge import Network
 from pdesolve.geometry.interface import Cell, Frame
 from pdesolve.spaces.field import Field
@@ -135,6 +136,11 @@ def derivative_operator(axes: tuple[int, ...], dim: int) -> Coefficients:
     unit = np.eye(dim)
     if len(axes) == 1:
         return Coefficients(first=unit[:, axes])
+    if len(axes) > 2:
+        raise InputError(
+            "This solution has no derivatives above second order. Use its equation to write them "
+            "with lower ones."
+        )
     pair = np.outer(*unit[list(axes)])
     return Coefficients(second=(pair + pair.T)[:, :, None] / 2)
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -12,21 +13,26 @@ from matplotlib.collections import LineCollection, PathCollection
 from matplotlib.colors import BoundaryNorm, ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-from mpl_toolkits.mplot3d.art3d import Poly3DCollection
+from mpl_toolkits.mplot3d.art3d import Line3DCollection, Poly3DCollection
 from scipy.ndimage import distance_transform_edt
 
 from pdesolve.arrays import Array
-from pdesolve.equations.language import u
+from pdesolve.equations.expression import Expression
 from pdesolve.errors import InputError
 from pdesolve.features.checks import checked_choice
 from pdesolve.geometry.axes import fit_flat, fit_solid, is_to_scale, label_axis
 from pdesolve.geometry.checks import as_number
+from pdesolve.results.deformed import FAINT, Deformed, creases, magnified
 from pdesolve.results.graphs import draw_degrees, draw_graph, graph_points
 from pdesolve.results.lines import as_contours, draw_contours, draw_streamlines, flow_of
 from pdesolve.results.quantities import Quantity, near
+from pdesolve.results.sections import Box
 from pdesolve.results.solution import Solution
 from pdesolve.results.values import value_range
 from pdesolve.results.views import View, path_of
+
+if TYPE_CHECKING:
+    from pdesolve.results.nodes import Nodes
 
 _PARTS: dict[str, tuple[Callable[[Array], Array], str]] = {
     "real": (np.real, "Re {}"),
@@ -35,6 +41,7 @@ _PARTS: dict[str, tuple[Callable[[Array], Array], str]] = {
     "angle": (np.angle, "arg {}"),
 }
 _LONGEST_LABEL = 50
+_MOST_SPOTS = 40
 _FLAT = 0.35
 """The height of a picture, over its width, below which the colour bar lies under it."""
 
@@ -50,12 +57,17 @@ def plot_values(
     window: Any,
     contours: Any,
     streamlines: Any,
+    deform: Any,
+    factor: Any,
 ) -> Figure:
     """`cuts` holds the x, y and z of `Solution.plot`, and `colors` its cmap, vmin and vmax."""
     checked_choice("part", part, _PARTS)
+    expression = _colored(solution, expression)
+    if deform is None and factor is not None:
+        raise InputError("scale= magnifies a displacement. Give that too, as in deform=d.")
     if solution.domain.dim == 1:
         others = {"contours": contours, "streamlines": streamlines, "cmap": colors["cmap"]}
-        _check_graph(cuts, surface=surface or None, **others)
+        _check_graph(cuts, surface=surface or None, deform=deform, **others)
         return _plot_graph(solution, expression, part, window, colors["vmin"], colors["vmax"], ax)
     if surface and (solution.domain.dim == 2 or any(cut is not None for cut in cuts)):
         raise InputError("surface=True shows the whole boundary of a solid. Give no x, y or z.")
@@ -63,32 +75,56 @@ def plot_values(
         raise InputError(
             "window, contours and streamlines are drawn on a slice. Leave out surface=True."
         )
-    contours = as_contours(contours)
-    quantity = Quantity(solution, u if expression is None else expression)
+    if deform is not None and streamlines is not None:
+        raise InputError("streamlines are drawn on the undeformed body. Leave out deform=.")
+    contours, quantity = as_contours(contours), Quantity(solution, expression)
+    shift = None if deform is None else Quantity(solution, deform, rank=1)
     if surface:
-        points, triangles, values = _skin(solution, quantity)
+        nodes = _skin(solution, quantity)
+        points, sample, box = nodes.mesh.points, nodes.samples, solution.domain.bounds
     else:
         view = View(solution, cuts, window)
-        values = _scalars(quantity(points := view.pixels(), view.holders))
+        points, box = view.pixels(), view.extent
+        sample = partial(Quantity.__call__, points=points, find=view.holders)
+    values, moves, caption = _scalars(sample(quantity)), None, ""
     if np.isnan(values).all():
         raise InputError("The domain is too thin here to show. Use a window, or another plane.")
     shown = _shown(values, part, expression)
     flow = None if streamlines is None else flow_of(solution, view, streamlines, part)
+    if shift is not None:
+        size = (box[1] - box[0]).max()
+        moves, caption = magnified(sample(shift), len(points), size, deform, factor, part)
     low, high = value_range(solution, points, shown)
     if quantity.has_slopes:
-        low, high = _without_spikes(shown, low, high)
+        is_steep = solution.lags and any(each.kind == "jump" for each in solution.spots or ())
+        if solution.lags:
+            low, high = _off_corners(solution, points, shown, low, high)
+        low, high = _without_spikes(shown, low, high, 0.02 if is_steep else 0.001)
     is_flat = _is_flat(solution, low, high, window)
     scale = _color_scale(low, high, is_flat, part, **colors)
     if surface:
-        ax = _draw_surface(solution, points, triangles, scale.to_rgba(shown[triangles].mean(1)), ax)
+        ax = _draw_surface(
+            solution, nodes, scale.to_rgba(shown[nodes.mesh.cells].mean(1)), moves, ax
+        )
     else:
-        ax, shown = _flat_axes(view, ax), shown.reshape(view.counts[::-1])
+        shape: View | Deformed = view
+        shown = shown.reshape(view.counts[::-1])
         pixels = np.where(np.isinf(values).reshape(shown.shape), np.nan, _continued(shown))
-        scale = _draw_image(ax, view, pixels, scale, part == "angle")
+        if moves is None:
+            ax = _flat_axes(view, ax)
+            scale = _draw_image(ax, view, pixels, scale, part == "angle")
+        else:
+            planar = moves[view.plane.axes].reshape(2, *shown.shape)
+            shape = Deformed(view, np.array(list(map(_continued, planar))))
+            ax = _flat_axes(view, ax, shape.extent)
+            pixels[distance_transform_edt(np.isnan(planar[0])) > 3] = np.nan
+            scale = _draw_deformed(ax, view, shape, pixels, scale)
+    if caption:
+        ax.set_title(caption if surface or not view.title else f"{view.title}, {caption}")
     bar = _color_bar(ax, scale, _label(expression, part, values), _overflow(shown, scale))
     if contours is not None and not is_flat:
         span = np.clip([low, high], *scale.get_clim())
-        draw_contours(ax, view, shown, contours, span, part == "angle", bar)
+        draw_contours(ax, shape, shown, contours, span, part == "angle", bar)
     if flow is not None:
         draw_streamlines(ax, view, flow)
     return ax.figure
@@ -122,6 +158,13 @@ def plot_patches(solution: Solution, cuts: Sequence[float | None], ax: Any) -> F
     return ax.figure
 
 
+def _colored(solution: Solution, expression: Any) -> Any:
+    """What the colours show: of a vector unknown, its length."""
+    expression = solution.leading if expression is None else expression
+    is_unknown = isinstance(expression, Expression) and expression.kind == "u"
+    return abs(expression) if is_unknown and solution.fields.indices(expression)[1:] else expression
+
+
 def _check_graph(cuts: Sequence[float | None], **options: Any) -> None:
     for name, value in (dict(zip("xyz", cuts)) | options).items():
         if value is not None:
@@ -133,9 +176,9 @@ def _check_graph(cuts: Sequence[float | None], **options: Any) -> None:
 def _plot_graph(
     solution: Solution, expression: Any, part: str, window: Any, vmin: Any, vmax: Any, ax: Any
 ) -> Figure:
-    quantity = Quantity(solution, u if expression is None else expression, cut=True)
+    quantity = Quantity(solution, expression, cut=True)
     points, span = graph_points(solution, quantity, window)
-    values = _scalars(quantity(points, near(0.0)).ravel())  # Any tensor has one component.
+    values = _scalars(quantity(points, near(0.0)).squeeze())  # A gradient has one component.
     shown = _shown(values, part, expression)
     low, high = np.nanmin(shown), np.nanmax(shown)
     is_flat, limits = _is_flat(solution, low, high, window), None
@@ -159,7 +202,7 @@ def _is_flat(solution: Solution, low: float, high: float, window: Any) -> bool:
 
 
 def _label(expression: Any, part: str, values: Array) -> str:
-    name = "u" if expression is None else str(expression)
+    name = str(expression)
     name = name if len(name) <= _LONGEST_LABEL else name[: _LONGEST_LABEL - 1] + "…"
     if part == "real" and not np.iscomplexobj(values):
         return name
@@ -176,9 +219,21 @@ def _scalars(values: Array) -> Array:
     return values if values.imag.any() else values.real
 
 
-def _without_spikes(values: Array, low: float, high: float) -> tuple[float, float]:
-    """The range of all but the extreme thousandths, at each end where those would double it."""
-    least, most = np.nanquantile(values, [0.001, 0.999]).clip(low, high).tolist()
+def _off_corners(
+    solution: Solution, points: Array, values: Array, low: float, high: float
+) -> tuple[float, float]:
+    """The range a hundredth of the picture away from the most singular places."""
+    usable, radius = np.isfinite(values), 0.01 * np.ptp(points, axis=1).max()
+    for spot in (solution.spots or ())[:_MOST_SPOTS]:
+        usable &= spot.distances(points) > radius
+    if not usable.any():
+        return low, high
+    return max(low, values[usable].min()), min(high, values[usable].max())
+
+
+def _without_spikes(values: Array, low: float, high: float, share: float) -> tuple[float, float]:
+    """The range of all but the extreme `share`, at each end where that would double it."""
+    least, most = np.nanquantile(values, [share, 1 - share]).clip(low, high).tolist()
     if (bulk := most - least) <= 1e-3 * (high - low):  # The spike is all that there is to see.
         return low, high
     return least if least - low > bulk else low, most if high - most > bulk else high
@@ -215,8 +270,8 @@ def _overflow(values: Array, scale: ScalarMappable) -> str:
     return (("neither", "max"), ("min", "both"))[low < -0.001][high > 1.001]
 
 
-def _flat_axes(view: View, ax: Any) -> Any:
-    lower, upper = view.window or view.extent
+def _flat_axes(view: View, ax: Any, extent: Box | None = None) -> Any:
+    lower, upper = extent or view.window or view.extent
     if ax is None:
         width, height = widths = upper - lower
         ratio = height / width if is_to_scale(widths) else (0.3 if width > height else 3)
@@ -245,6 +300,15 @@ def _draw_image(ax: Any, view: View, values: Array, scale: ScalarMappable, wraps
     image.set_clip_path(path_of(view.rings), ax.transData)
     ax.add_collection(LineCollection(view.outlines(), colors="0.1", linewidths=0.9), autolim=False)
     return image
+
+
+def _draw_deformed(ax: Any, view: View, shape: Deformed, values: Array, scale: Any) -> Any:
+    ax.add_collection(LineCollection(view.outlines(), zorder=0.5, **FAINT), autolim=False)
+    colors = {"cmap": scale.cmap, "norm": scale.norm, "shading": "gouraud", "rasterized": True}
+    mesh = ax.pcolormesh(*shape.grid, values, **colors)
+    mesh.set_clip_path(path_of(shape.rings), ax.transData)
+    ax.add_collection(LineCollection(shape.lines, colors="0.1", linewidths=0.9), autolim=False)
+    return mesh
 
 
 def _continued(values: Array) -> Array:
@@ -278,8 +342,8 @@ def _color_bar(ax: Any, scale: Any, label: str, extend: str = "neither") -> Any:
     return bar
 
 
-def _skin(solution: Solution, quantity: Quantity) -> tuple[Array, Array, Array]:
-    """Points (3, n), triangles small enough to be sorted by depth, and values on either side."""
+def _skin(solution: Solution, quantity: Quantity) -> Nodes:
+    """Those of triangles that are small enough to be sorted by depth."""
     from pdesolve.results.meshes import Mesh
     from pdesolve.results.nodes import Nodes
 
@@ -288,21 +352,26 @@ def _skin(solution: Solution, quantity: Quantity) -> tuple[Array, Array, Array]:
     mesh = partition.triangulate(np.sqrt(area / 16_000), np.pi / 16)
     is_outer = mesh.outside < 0
     skin = Mesh(mesh.points, mesh.triangles[is_outer], mesh.inside[is_outer], mesh.points.shape[1])
-    nodes = Nodes(solution, quantity.materials, skin)
-    return nodes.mesh.points, nodes.mesh.cells, _scalars(nodes.samples(quantity))
+    return Nodes(solution, quantity.materials, skin)
 
 
 def _draw_surface(
-    solution: Solution, points: Array, triangles: Array, colors: Array, ax: Any
+    solution: Solution, nodes: Nodes, colors: Array, moves: Array | None, ax: Any
 ) -> Any:
     if ax is None:
         ax = plt.figure(layout="constrained").add_subplot(projection="3d")
     elif ax.name != "3d":
         raise InputError("surface=True needs axes made with projection='3d'.")
-    corners = solution.frame.to_physical(points).T[triangles]
+    points, (lower, upper) = solution.frame.to_physical(nodes.mesh.points), solution.domain.bounds
+    if moves is not None:
+        edges = Line3DCollection(creases(points, nodes.mesh.cells), **FAINT)
+        ax.add_collection(edges, autolim=False)
+        points = points + np.nan_to_num(moves)
+        lower, upper = np.minimum(lower, points.min(axis=1)), np.maximum(upper, points.max(axis=1))
+    corners = points.T[nodes.mesh.cells]
     normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
     facing = normals @ [0.2, -0.5, 0.84] / np.linalg.norm(normals, axis=1).clip(1e-300)
     colors[:, :3] *= (0.8 + 0.2 * facing)[:, None]
     ax.add_collection3d(Poly3DCollection(corners, facecolors=colors, antialiased=False))
-    fit_solid(ax, *solution.domain.bounds, 0.9)
+    fit_solid(ax, lower, upper, 0.9)
     return ax

@@ -13,13 +13,13 @@ from numpy.typing import ArrayLike
 from pdesolve.arrays import Array, stack_points
 from pdesolve.discretisation.layout import Branch, locate
 from pdesolve.equations.cuts import outlined
-from pdesolve.equations.expression import Equation, as_expression
+from pdesolve.equations.expression import Equation, Expression, as_expression
 from pdesolve.equations.integrands import Integrand
 from pdesolve.equations.tensors import lowering_for
 from pdesolve.errors import InputError
 from pdesolve.results.overlay import holder
 from pdesolve.results.piece import slack
-from pdesolve.results.solution import Solution, jet
+from pdesolve.results.solution import Solution, axis_steps, beside_axis, jet
 
 Finder = Callable[[Sequence[Branch], Array], Iterator[tuple[Branch, Array]]]
 """Gives the leaves below some roots that hold points, as `locate` does."""
@@ -51,7 +51,10 @@ class Quantity:
 
     rank: that of the values of a callable.
     cut: whether it gets `regions` along those of its jumps that are shapes.
+    skips_deltas: whether point sources count as zero.
     """
+
+    skips_deltas = False
 
     def __init__(self, solution: Solution, given: Any, rank: int = 0, cut: bool = False) -> None:
         if isinstance(given, Equation | str):
@@ -66,9 +69,14 @@ class Quantity:
 
     @property
     def has_slopes(self) -> bool:
-        """Whether it holds derivatives of u, which corners can make unbounded."""
+        """Whether it holds derivatives or a pressure, which corners can make unbounded."""
         kinds = ("grad", "diff", "div", "laplacian")
-        return any(node.kind in kinds and node.has_unknown for node in self._whole.walk())
+        fields, lags = self._solution.fields, self._solution.lags
+        return any(
+            lags[fields.indices(node)[0]] if node.kind == "u" and lags else node.kind in kinds
+            for node in self._whole.walk()
+            if node.has_unknown
+        )
 
     def within(
         self, inside: Collection[Any], roots: Sequence[Branch], points: Array, find: Finder
@@ -78,15 +86,13 @@ class Quantity:
         They are NaN where no patch is found, and inf where it is undefined.
         """
         solution, frame = self._solution, self._solution.frame
-        shape = np.shape(
-            lowering_for(self._whole, solution.fields, len(points), inside, solution.axisymmetric)(
-                self._whole
-            )
-        )
+        shape = shape_of(solution, self._whole, inside)
         parts = [self._whole[index] for index in np.ndindex(shape)] if shape else [self._whole]
         held = [region in inside for region in self.regions]
         wholes = [
-            Integrand(part, solution.domain, solution.axisymmetric, solution.fields)
+            Integrand(
+                part, solution.domain, solution.axisymmetric, solution.fields, self.skips_deltas
+            )
             for part in parts
         ]
         functions = [solution.fitted(each.within(self.regions, held)) for each in wholes]
@@ -97,26 +103,26 @@ class Quantity:
             )
         order = max(function.order for function in functions)
         has_hoop = any(function.has_hoop for function in functions)
-        found = np.zeros(points.shape[1], bool)
-        derivatives = [
-            np.zeros(
-                (*[len(points)] * n, *solution.field_axis, len(found)),
-                complex if solution.is_complex else float,
-            )
-            for n in range(order + 1)
-        ]
-        with np.errstate(all="ignore"):
+        found, dtype = np.zeros(points.shape[1], bool), complex if solution.is_complex else float
+
+        def after(steps: float) -> Array:
+            moved, tail = points.copy(), (*solution.field_axis, len(found))
+            derivatives = [np.zeros((*[len(points)] * n, *tail), dtype) for n in range(order + 1)]
             for branch, indices in find(roots, points):
-                found[indices] = True
-                own = jet(solution.pieces[branch], points[:, indices], order, has_hoop)
-                for whole, part in zip(derivatives, own):
+                found[indices], piece = True, solution.pieces[branch]
+                moved[:, indices] = own = axis_steps(piece, points[:, indices], steps)
+                for whole, part in zip(derivatives, jet(piece, own, order, has_hoop)):
                     whole[..., indices] = part
             scaled = [
                 frame.along_physical(each[..., found], n) / frame.scale**n
                 for n, each in enumerate(derivatives)
             ]
-            places = frame.to_physical(points[:, found])
-            rows = np.array([function.rows(places, None, *scaled)[0] for function in functions])
+            places = frame.to_physical(moved[:, found])
+            return np.array([function.rows(places, None, *scaled)[0] for function in functions])
+
+        with np.errstate(all="ignore"):
+            deepest = max(functions, key=lambda each: (each.has_hoop, each.order))
+            rows = beside_axis(after, deepest, bool(solution.fields.radial))
         values = np.full((len(rows), len(found)), np.nan, rows.dtype)
         values[:, found] = np.where(np.isfinite(rows), rows, np.inf)
         return values.reshape(*shape, len(found))
@@ -137,9 +143,18 @@ class Quantity:
         return joined(parts, self._whole)[..., np.argsort(np.argsort(owners, kind="stable"))]
 
 
-def evaluator(solution: Solution, expression: Any) -> Callable[..., Array]:
+def shape_of(solution: Solution, whole: Expression, inside: Collection[Any]) -> tuple[int, ...]:
+    """That of an expression's values in the regions `inside`."""
+    dim, revolved = solution.domain.dim, solution.axisymmetric
+    return np.shape(lowering_for(whole, solution.fields, dim, inside, revolved)(whole))
+
+
+def evaluator(
+    solution: Solution, expression: Any, skips_deltas: bool = False
+) -> Callable[..., Array]:
     """An expression of any rank as a function of the coordinates."""
     quantity, find = Quantity(solution, expression), near(slack(solution.frame))
+    quantity.skips_deltas = skips_deltas
 
     def evaluate(*coordinates: ArrayLike) -> Array:
         points, shape = stack_points(coordinates, solution.domain.dim)

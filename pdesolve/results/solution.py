@@ -95,6 +95,12 @@ class Solution:
         return unknowns[0] if len(unknowns) == 1 else u
 
     @property
+    def leading(self) -> Expression:
+        """The unknown that pictures show by default: u, or the first vector, or the first."""
+        pairs = zip(self.fields.unknowns, self.fields.expressions)
+        return min(pairs, key=lambda pair: (pair[0] != USUAL, not pair[0].size))[1]
+
+    @property
     def patches(self) -> list[Piece]:
         """Each has `contains`, `network` and `singular_part`; u is the sum of the last two."""
         return list(dict.fromkeys(self.pieces.values()))
@@ -127,7 +133,7 @@ class Solution:
 
     @cached_property
     def spread(self) -> tuple[Any, Any]:
-        """About the mean of u and that of |u - mean|, from some patches, the largest among them."""
+        """About the mean of each field and that of |field - mean|, from some of the patches."""
         branches = sorted(self.pieces, key=lambda each: -np.prod(each.cell.upper - each.cell.lower))
         rules = {each: each.cell.rule(4) for each in branches[:: len(branches) // 12 + 1]}
         values = np.hstack(
@@ -159,16 +165,21 @@ class Solution:
         return self.frame.along_physical(self._derivatives(coordinates, orders)) / self.frame.scale
 
     def residual(self, *coordinates: ArrayLike) -> Array:
-        """The left side of the equation minus its right side, point sources apart."""
+        """The left side of the equation minus its right side, point sources apart.
+
+        The components of several equations lie in turn along the first axis.
+        """
         statement = self.statement(" to see its residual")
         if self.problem and not self.problem.is_scalar:
-            parts = [self[each](*coordinates) for _, each in members_of(self.problem.equation)]
+            from pdesolve.results.quantities import evaluator
+
+            members = members_of(self.problem.equation)
+            parts = [evaluator(self, each, True)(*coordinates) for _, each in members]
+            if len(parts) == 1:
+                return parts[0]
             shape = stack_points(coordinates, self.domain.dim)[1]
-            return (
-                np.concatenate([np.reshape(each, (-1, *shape)) for each in parts])
-                if len(parts) > 1
-                else parts[0]
-            )
+            rows = (each if np.ndim(each) > len(shape) else [each] for each in parts)
+            return np.array([row for each in rows for row in each])
         equations = statement.equations
 
         def residual(branch: Branch, points: Array) -> Array:
@@ -234,6 +245,8 @@ class Solution:
         window: Any = None,
         contours: Any = None,
         streamlines: Any = None,
+        deform: Any = None,
+        scale: float | None = None,
         ax: Any = None,
         cmap: Any = None,
         vmin: float | None = None,
@@ -241,21 +254,22 @@ class Solution:
     ) -> Figure:
         """Draw u, or an expression in it, on new axes or on `ax`. In 1D it is a graph.
 
+        Of a vector unknown it draws the length. Among several, it takes u or the first vector.
         part: "real", "imag", "abs" or "angle".
         x, y, z: for a solid, the plane to slice it along; by default one on which u varies much.
         surface: show a solid from outside instead.
         window: the lower and upper corners of the part to draw, at full resolution.
         contours: how many level lines to draw, or their values.
         streamlines: a vector, such as `-grad(u)`, whose lines are drawn.
+        deform: a displacement, by `scale` times which the body is moved. By default the largest
+            is about a tenth of the picture. The title gives the scale.
         cmap, vmin, vmax: as in Matplotlib. For a graph, vmin and vmax bound its height.
         """
         from pdesolve.results.plots import plot_values
 
         colors = {"cmap": cmap, "vmin": vmin, "vmax": vmax}
-        planes = x, y, z
-        return plot_values(
-            self, expression, part, planes, surface, ax, colors, window, contours, streamlines
-        )
+        extras = window, contours, streamlines, deform, scale
+        return plot_values(self, expression, part, (x, y, z), surface, ax, colors, *extras)
 
     def plot_patches(
         self,
@@ -273,10 +287,10 @@ class Solution:
     def export(
         self, path: str | os.PathLike[str], size: float | None = None, *, fields: Any = None
     ) -> None:
-        """Write the values on a mesh, as `u` or as `u_real` and `u_imag`. Use .vtu for ParaView.
+        """Write each unknown on a mesh, as `u` or as `u_real` and `u_imag`. Use .vtu for ParaView.
 
         size: a uniform length for the mesh's edges. By default they follow the solution.
-        fields: expressions by name, such as `{"q": -k * grad(u)}`, to write beside u.
+        fields: expressions by name, such as `{"q": -k * grad(u)}`, to write beside them.
         """
         from pdesolve.results.export import export
 
@@ -387,6 +401,29 @@ def jet(piece: Piece, points: Array, order: int, has_hoop: bool = False) -> list
         values[at : at + dim**n].reshape(*[dim] * n, *values.shape[1:])
         for n, at in enumerate(starts)
     ]
+
+
+def beside_axis(
+    values: Callable[[float], Array], function: RegionIntegrand, has_radial: bool
+) -> Array:
+    """`values(0)`, unless terms in 1 / x² must cancel. Then they come from further off the axis.
+
+    values: at points that have taken so many `axis_steps`.
+    """
+    if not function.has_hoop or function.order + has_radial < 3:
+        return values(0)
+    first = values(1)
+    return first + sum(k * (values(steps) - first) for steps, k in ((2, -6), (3, 4), (4, -1)))
+
+
+def axis_steps(piece: Piece, points: Array, count: float) -> Array:
+    """The points, with those close to the axis moved outwards."""
+    if not count:
+        return points
+    lower, upper = piece.box
+    step = 0.005 * (upper - lower)[0]
+    is_close = piece.frame.to_physical(points)[0] < step * piece.frame.scale
+    return points + np.outer([count * step, 0], is_close)
 
 
 def _vanishing(

@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 from pdesolve.arrays import Array
 from pdesolve.fem.sizing import Sizing
 from pdesolve.results.solution import Solution, jet
-from pdesolve.results.values import box_of, value_range
+from pdesolve.results.values import box_of, by_unknown, value_range
 
 ERRORS = (1e-3, 3e-2)
 """Interpolation errors as shares of the range of u: the aim, and the most for a smaller file."""
@@ -65,7 +65,10 @@ class Spacing(Sizing):
 
 
 def _curvatures(solution: Solution) -> tuple[Array, Array, Array]:
-    """Points (d, m) and weights that resolve each patch, and |∇∇u| / the range of u there."""
+    """Points (d, m) and weights that resolve each patch, and |∇∇u| / the range of u there.
+
+    Among several fields it is the largest. Pressures, which may be mere error, have no say.
+    """
     points, weights, values, curvatures = [], [], [], []
     least, most = (round((n / len(solution.pieces)) ** (1 / solution.domain.dim)) for n in _SAMPLES)
     for branch, piece in solution.pieces.items():
@@ -73,13 +76,16 @@ def _curvatures(solution: Solution) -> tuple[Array, Array, Array]:
         value, _, hessian = jet(piece, rule.points, 2)
         points.append(rule.points)
         weights.append(rule.weights)
-        values.append(value)
-        curvatures.append(abs(hessian))
-    where, found = np.hstack(points), np.concatenate(values)
-    limits = np.array([value_range(solution, where, part) for part in (found.real, found.imag)])
-    noise = abs(limits).max() * np.clip(100 * (solution.report.error_estimate or 0), 1e-9, 1e-4)
-    spread = max(np.diff(limits).max(), noise) or 1.0
-    sizes = np.linalg.norm(np.concatenate(curvatures, axis=2) / spread, axis=(0, 1))
+        values.append(np.atleast_2d(value))
+        curvatures.append(abs(hessian).reshape(-1, *values[-1].shape))
+    where, spreads = np.hstack(points), []
+    for found in np.hstack(values):
+        limits = np.array([value_range(solution, where, part) for part in (found.real, found.imag)])
+        noise = np.clip(100 * (solution.report.error_estimate or 0), 1e-9, 1e-4)
+        spreads.append(max(np.diff(limits).max(), noise * abs(limits).max()))
+    ranges = by_unknown(solution, np.array(spreads))
+    ranges[(ranges == 0) | (np.array(solution.lags or 0) > 0)] = np.inf
+    sizes = np.linalg.norm(np.concatenate(curvatures, axis=2) / ranges[:, None], axis=0).max(axis=0)
     # A sample that falls on a pole says nothing of the cell around it.
     areas = np.concatenate(weights)
     return where, areas, np.minimum(sizes, 1 / areas ** (2 / len(where)))

@@ -108,7 +108,7 @@ def _unknowns_from(contents: Record) -> tuple[Fields, tuple[int, ...]]:
     """With their `Solution.lags`."""
     unknowns = [Unknown(each["name"], each["size"]) for each in contents.get("unknowns", ())]
     for name, size in unknowns:
-        if not (isinstance(name, str) and name and (size is None or bounded(size))):
+        if not (isinstance(name, str) and name and (size is None or bounded(size, 3))):
             raise ValueError("an unknown has no name or no components")
     if len({each.name for each in unknowns}) < len(unknowns):
         raise ValueError("two unknowns have one name")

@@ -97,7 +97,7 @@ def polynomial_from(record: Record, move: Move, dtype: type, count: int, degree:
     """count: how many fields it must have."""
     dim, kinds = len(move.shift), "f" if dtype is float else "fc"
     table = checked(record["legendre"], count, *[degree + 1] * dim, kinds=kinds)
-    found = table[:, *degrees(dim, degree)].astype(dtype)
+    found: Array = table[:, *degrees(dim, degree)].astype(dtype)
     if not degree or np.count_nonzero(found) != np.count_nonzero(table):
         raise ValueError("a polynomial does not have the degree of its patch")
     center, stretch = move.points(record["center"]), move.matrices(record["stretch"])

@@ -19,10 +19,11 @@ _POLE_RADIUS = {2: 0.02, 3: 0.08}
 
 
 def values_at(solution: Solution, points: Array, slack: float = 1e-12) -> Array:
-    """u at `points`, or NaN if they are more than about `slack` outside."""
-    values = np.full(points.shape[1], np.nan, complex if solution.is_complex else float)
+    """(fields, m) at `points`, or NaN if they are more than about `slack` outside."""
+    shape = solution.fields.count, points.shape[1]
+    values = np.full(shape, np.nan, complex if solution.is_complex else float)
     for branch, indices in locate(solution.roots, points, slack):
-        values[indices] = solution.pieces[branch].derivatives(points[:, indices], [()])[0]
+        values[:, indices] = solution.pieces[branch].derivatives(points[:, indices], [()])[0]
     return values
 
 
@@ -30,9 +31,15 @@ def surface_values(sample: Callable[..., Array], points: Array) -> Array:
     """Values at the vertices of a mesh, which miss curved surfaces by a little."""
     values = sample(points)
     for margin in (1e-9, 1e-6, 1e-3):
-        if (missed := np.isnan(values)).any():
-            values[missed] = sample(points[:, missed], margin)
+        if (missed := np.isnan(values[0])).any():
+            values[:, missed] = sample(points[:, missed], margin)
     return values
+
+
+def by_unknown(solution: Solution, sizes: Array) -> Array:
+    """For each field, the largest of `sizes` among the components of its unknown."""
+    spans = solution.fields.spans.values()
+    return np.array([sizes[span].max(axis=0) for span in spans for _ in span])
 
 
 def along_line(solution: Solution, cells: Sequence[Cell]) -> Iterator[tuple[Cell, Array]]:
@@ -65,6 +72,9 @@ def sources_of(solution: Solution) -> Array:
     """The point sources (n, d): the poles of singular functions that lie in their own patch."""
     if solution.domain.dim == 1:  # There u only has kinks.
         return np.empty((0, 1))
+    if solution.lags:
+        places = [spot.point for spot in solution.spots or () if spot.kind == "source"]
+        return np.reshape(places, (-1, solution.domain.dim))
     origins = [
         functions.origins[piece.cells[0].contains(functions.origins.T)]
         for piece in solution.patches

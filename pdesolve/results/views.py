@@ -81,6 +81,11 @@ class View:
         lines = (line for root in self._solution.roots for line in self.plane.lines(root.cell, box))
         return [self._flat.to_physical(line.T).T for line in lines]
 
+    @property
+    def grid(self) -> Array:
+        """The centres (2, rows, columns) of the pixels."""
+        return Plane().grid(*self.extent, self.counts).reshape(2, *self.counts[::-1])
+
     def pixels(self, counts: Array | None = None) -> Array:
         """Their centres (d, m) in unit coordinates, row by row."""
         lower, upper = (self.extent - self._flat.origin) / self._frame.scale
@@ -196,14 +201,14 @@ def _plane(solution: Solution, cuts: Sequence[float | None], corners: Array | No
 
 def _liveliest_plane(solution: Solution, lower: Array, upper: Array) -> Plane:
     """The slice of a box on which the solution varies most, with a preference for the middle."""
-    scores = {}
+    scores, span = {}, solution.fields.indices(solution.leading)
     for fraction, preference in ((0.5, 1), (0.25, 0.5), (0.75, 0.49)):
         for axis in (2, 1, 0):
             plane = Plane(axis, lower[axis] + fraction * (upper - lower)[axis])
             box = lower[plane.axes], upper[plane.axes]
-            values = values_at(solution, plane.grid(*box, np.full(2, 24)))
-            values = values[~np.isnan(values)]
-            variation = abs(values - values.mean()).sum() if len(values) else -1
+            values = values_at(solution, plane.grid(*box, np.full(2, 24)))[span].T
+            values = values[~np.isnan(values[:, 0])]
+            variation = abs(values - values.mean(axis=0)).sum() if len(values) else -1
             scores[plane] = variation * np.subtract(*box).prod() * preference * (1 + 0.02 * axis)
     # The samples can miss thin walls, and all these planes can miss small bodies.
     largest = max((root.cell for root in solution.roots), key=lambda cell: cell.measure)
