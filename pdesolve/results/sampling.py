@@ -137,7 +137,8 @@ class SolutionTerm(Term):
         # What a shift by rounding shrinks tenfold at every node is a division by zero.
         shifted = abs(values[2, 0]).reshape(len(found.tails), -1)
         given = abs(values[0, 0]).reshape(shifted.shape)
-        found.tails[((shifted > 0) & (shifted < 0.1 * given)).all(axis=1)] = np.inf
+        if not self._sampler.function.is_linear:
+            found.tails[((shifted > 0) & (shifted < 0.1 * given)).all(axis=1)] = np.inf
         for _, suspects in self._suspects(values):
             axes = suspects.axes + 1e-300
             found.doubt += suspects.share[:, None] * axes / axes.sum(axis=1, keepdims=True)

@@ -15,8 +15,10 @@ from numpy.polynomial import chebyshev
 
 from pdesolve.arrays import Array
 from pdesolve.equations.calculus import Slot
+from pdesolve.equations.formulas import show_point
 from pdesolve.equations.model import Model, sampled
 from pdesolve.equations.weak import Rows
+from pdesolve.errors import InputError
 from pdesolve.geometry.interface import Corner, Sector
 
 _SHIFT = 0.377
@@ -52,6 +54,7 @@ class Corners:
         if not all(isinstance(each, dict) for each in conditions):  # The axis, or a periodic side.
             sweep = sum(each.sweep for each in corner.sectors)
             return Law(corner, 0.7 if None in conditions and sweep > 1.6 else _REGULAR)
+        self._check_twist(corner)
         if corner.parts and self._jumps(corner):
             return Law(corner, 0.0)
         is_few = len(self._model.partition.corners) <= _MANY
@@ -88,6 +91,26 @@ class Corners:
             self._jets,
         )
         return np.nan_to_num(np.hstack([0.0, *found])[1:], posinf=0, neginf=0)
+
+    def _check_twist(self, corner: Corner) -> None:
+        """Two free edges of a plate need a condition at their corner, which cannot be written."""
+        for field in (i for i, half in enumerate(self._model.halves) if half == 2 and corner.parts):
+            orders = [
+                max(len(slot.axes) for at, slot, _ in rows.entries if at == row)
+                for _, _, rows, _ in self._ends(corner)
+                for row in {row for row, slot, _ in rows.entries if slot.field == field}
+            ]
+            if (
+                min(orders, default=0) > 1
+                and abs(sum(s.sweep for s in corner.sectors) - np.pi) > 1e-6
+            ):
+                where = show_point(
+                    self._model.partition.frame.to_physical(corner.point[:, None])[:, 0]
+                )
+                raise InputError(
+                    f"Two free edges of a plate meet at {where}, where their conditions leave its "
+                    "twist open. Hold one of them, or model the plate as an elastic solid."
+                )
 
     def _jumps(self, corner: Corner) -> bool:
         """Whether no values meet the conditions of both sides."""

@@ -42,12 +42,17 @@ class Appraisal:
     energy, local: the squared errors that the residuals leave, in the energy and in L².
     totals: (parts, fields), the fluxes. moduli: (unknowns,), the integrals of their sizes.
     is_rounded: (n,), where that is no more than rounding leaves.
+    finite: the parts whose flux is.
     goals: their values, once they have been read.
     """
 
     goals: Array | None = None
 
-    def __init__(self, newton: Newton, iterate: Iterate) -> None:
+    def __init__(self, newton: Newton, iterate: Iterate, infinite: set[int]) -> None:
+        model = iterate.system.form.model
+        self.finite = [
+            part for part in range(len(model.keys)) if part not in (*infinite, model.axis)
+        ]
         self.iterate, self.system, self.form = iterate, iterate.system, iterate.system.form
         self.tables, missed = self.form.tables, Terms()
         residual = newton.residual(self.system, iterate.state, iterate.share, missed)
@@ -85,7 +90,9 @@ class Appraisal:
         values, flows = np.split(residual.jumps, 2, axis=2)
         # A stiffness bounds that of every polynomial. The error of a flux has a softer shape.
         softness = (tables.constants / tables.degree)[tables.faces.left, None, None, None]
-        moved = (1 if model.is_steep else softness) * form.compliance @ flows
+        slack = form.stiffness.slack[:, [slot.field for slot in form.traced]][tables.owners]
+        slack = np.minimum(slack, slack[tables.faces.twins])[: tables.count, None, :, None]
+        moved = (1 if model.is_steep else softness) * slack * (form.compliance @ flows)
         weights = tables.weights[: tables.count, :, None, None]
         weights = weights * (tables.faces.part != model.axis)[:, None, None, None]
         energy = (
@@ -107,7 +114,10 @@ class Appraisal:
         energy = into @ tables.summed(shares[:, None, None] * energy[tables.rows])
         local = into @ tables.summed((shares[:, None] * depths)[..., None] * squares[tables.rows])
 
-        units, measure = form.stiffness.units, tables.measure[:, None]
+        units, measure = (
+            form.stiffness.units * np.sqrt(form.stiffness.slack),
+            tables.measure[:, None],
+        )
         inside = (abs(residual.inside) ** 2).sum(axis=3)
         for (field, axes), lost in missed.items():
             steps = tables.half.min(axis=1) / tables.degree
@@ -134,10 +144,8 @@ class Appraisal:
             residual.flows - gaps[:, :, count:] - form.penalty[tables.outer] @ gaps[:, :, :count]
         )[..., rows, 0]
         plain = form.boundary.fluxes(Jets(tables, self.iterate.state))[..., rows, 0]
-        parts, is_real = (
-            faces.part[tables.outer],
-            (faces.part[tables.outer] != form.model.axis)[:, None, None],
-        )
+        parts = faces.part[tables.outer]
+        is_real = np.isin(parts, self.finite)[:, None, None]
         self.totals = np.zeros((len(form.model.keys), form.model.fields.count), own.dtype)
         self.totals[:, fields] = sums(parts, (weights * own).sum(axis=1), len(self.totals)) / abs(
             form.gains[fields]
@@ -193,7 +201,7 @@ class Shares(NamedTuple):
 class Estimate:
     """spots: towards jumps and point sources among them, the weight of a pressure fades.
 
-    infinite: the parts whose flux is. unsettled: what the iteration leaves.
+    is_idle: the unknowns that no data drive. unsettled: what the iteration leaves.
     floor: that, and the part of the shares that is rounding.
     """
 
@@ -202,7 +210,7 @@ class Estimate:
         fine: Appraisal,
         sharpness: Array,
         spots: Sequence[Spot],
-        infinite: set[int],
+        is_idle: Array,
         tol: float,
     ) -> None:
         taper = np.ones(len(fine.tables))
@@ -212,11 +220,7 @@ class Estimate:
         self._tables, self._model = fine.tables, fine.form.model
         self._is_firm = is_firm(self._model)
         self._weights = np.where(np.array(self._model.halves) > 0, 1, taper[:, None])
-        self._finite = [
-            part
-            for part in range(len(self._model.keys))
-            if part not in (*infinite, self._model.axis)
-        ]
+        self._finite, self._is_idle = fine.finite, is_idle
         self._sizes, self._flows = self._scales()
         self._duals = self._probed(fine.system)
         self._emphasis = np.ones(len(taper))
@@ -238,7 +242,7 @@ class Estimate:
         girths = model.girths(tables.patches.center.T)[:, None]
         weights = self._weights * girths / girths.max()
         whole, spread = norms(tables, fine.state, weights), spreads(tables, fine.state, weights)
-        sizes = np.minimum(whole, np.maximum(spread, _ROUNDING / tol * whole))
+        sizes = np.where(self._is_firm, np.clip(_ROUNDING / tol * whole, spread, whole), whole)
         balanced = self._balanced(fine.form)
         is_zero = whole <= np.maximum(tol * balanced, 3 * np.sqrt(self._taper @ fine.local))
         sizes = np.where(
@@ -246,6 +250,8 @@ class Estimate:
             balanced,
             np.maximum(sizes, _FAINT * balanced * ~self._is_firm),
         )
+        unit = tables.measure.sum() ** 0.5
+        sizes = np.where((sizes < 1e-100) | (self._is_idle & (whole < 1e-11 * unit)), unit, sizes)
         steep = (
             fine.form.stiffness.sizes.min(axis=0)
             / abs(fine.form.gains)
@@ -254,8 +260,8 @@ class Estimate:
         inner = (
             np.maximum.reduceat(steep, [span[0] for span in model.fields.spans.values()]) * sizes
         )
-        inner *= tables.weights[tables.outer].sum() / tables.measure.sum() ** 0.5
-        return sizes + 1e-300, FLUX_SLACK * np.maximum(fine.moduli, 1e-4 * inner) + 1e-300
+        inner *= tables.weights[tables.outer].sum() / unit
+        return sizes, FLUX_SLACK * np.maximum(fine.moduli, 1e-4 * inner) + 1e-300
 
     def _balanced(self, form: Linearisation) -> Array:
         """The size that each unknown would have, if it alone balanced the others' terms."""

@@ -36,7 +36,7 @@ class SystemGrader(Grader):
 
         # The data may not excite a corner. In a plate, rounding would then spoil the shear.
         least = (1e-10 / tol) ** 0.5 if max(model.halves) > 1 else _FIRST_DEPTH
-        self.innermost = np.maximum(self.innermost, least)
+        self.innermost = np.maximum(self.innermost, least * self.is_corner)
 
     def _places(self) -> Iterator[Place]:
         model = self._model
@@ -49,7 +49,14 @@ class SystemGrader(Grader):
                 source.point, 0 * source.point, max(model.halves) - min(model.dim / 2, 1), 1.0, 0.1
             )
         for hole in model.partition.holes if model.dim == 2 else ():
-            yield Place(hole.point, 0 * hole.point, 0.0, 1.0, hole.distance, True)
+            yield Place(hole.point, 0 * hole.point, 0.0, 1.0, hole.distance / 2, True)
+
+    def _ratios(self, distances: Array, points: Array) -> Array:
+        """A small hole hardly shows in the norm, but its stresses are what is asked for."""
+        steepest = np.maximum(1.5, distances / self.innermost[points])
+        return np.minimum(
+            super()._ratios(distances, points), np.where(self.is_corner[points], np.inf, steepest)
+        )
 
     def creases(self) -> Creases:
         edges, circles = (
@@ -87,15 +94,27 @@ class SystemGrader(Grader):
 
     @property
     def infinite_parts(self) -> set[int]:
-        """Those next to a jump, and those of a plate that end at a singular corner."""
+        """Those next to a jump or under a point source, and those of a plate that end at a singular corner."""
         laws = [*self.laws, *((circle.corner, exponent) for circle, exponent in self._rims)]
         is_plate = max(self._model.halves) > 1
-        return {
+        found = {
             part
             for corner, exponent in laws
             if not exponent or (is_plate and exponent <= 1 and len(set(corner.parts or ())) > 1)
             for part in corner.parts or ()
         }
+        steps = 1e-9 * np.c_[np.eye(self.dim), -np.eye(self.dim)]
+        for point, *_ in self._model.sources:
+            faces = (face for cell in self._model.partition.cells for face in cell.boundary)
+            if not np.any(
+                [each.contains(point[:, None] + steps) for each in self._model.places], axis=0
+            ).all():
+                found |= {
+                    f.part
+                    for f in faces
+                    if (np.maximum(f.lower - point, point - f.upper) < 1e-9).all()
+                }
+        return found
 
     def _with_features(self) -> Iterator[tuple[int, int | None, Detector]]:
         """The region, the part if it is a condition's, and the detector of what is narrow."""

@@ -85,6 +85,7 @@ class Jacobian:
     """By test slot and trial slot.
 
     means, least, most: (n,), of each coefficient on each patch; the last two of its real part.
+    harmonic: (n,), the harmonic mean of its size.
     grams: (n, N, N), for those that vary: multiplication by it, and then projection.
     """
 
@@ -92,15 +93,17 @@ class Jacobian:
         self.means: dict[tuple[Slot, Slot], Array] = {}
         self.least: dict[tuple[Slot, Slot], Array] = {}
         self.most: dict[tuple[Slot, Slot], Array] = {}
+        self.harmonic: dict[tuple[Slot, Slot], Array] = {}
         self.grams: dict[tuple[Slot, Slot], Array] = {}
         self.is_finite, count, dtype = True, len(tables), jets[Slot(0)].dtype
         for block, form, slopes in _evaluated(tables, jets, "slopes"):
             found = [self._summary(block, each, with_grams) for each in slopes]
             for row, slot, place in form.rows.entries:
-                key, (mean, least, most, gram) = (form.tests[row], slot), found[place]
+                key, (mean, least, most, harmonic, gram) = (form.tests[row], slot), found[place]
                 self.means.setdefault(key, np.zeros(count, dtype))[block.rows] = mean
                 self.least.setdefault(key, np.zeros(count))[block.rows] = least
                 self.most.setdefault(key, np.zeros(count))[block.rows] = most
+                self.harmonic.setdefault(key, np.zeros(count))[block.rows] = harmonic
                 if gram is not None:
                     if key not in self.grams:
                         self.grams[key] = np.zeros((count, tables.size, tables.size), dtype)
@@ -111,13 +114,20 @@ class Jacobian:
 
     def _summary(self, block: Block, slope: Any, with_gram: bool) -> tuple[Any, ...]:
         if not np.ndim(slope):
-            return slope, slope.real, slope.real, None
+            return slope, slope.real, slope.real, abs(slope), None
         # A slope is 0 / 0 where the length of a gradient vanishes.
         values = np.where(np.isnan(slope), 0, slope).reshape(block.weights.shape)
         self.is_finite &= bool(np.isfinite(values).all())
         weighted = values * block.weights
         gram = block.table * weighted[:, None] @ block.table.mT if with_gram else None
-        return weighted.sum(axis=1), values.real.min(axis=1), values.real.max(axis=1), gram
+        harmonic = 1 / (block.weights / (abs(values) + 1e-100)).sum(axis=1)
+        return (
+            weighted.sum(axis=1),
+            values.real.min(axis=1),
+            values.real.max(axis=1),
+            harmonic,
+            gram,
+        )
 
     def scale(self, gains: Array) -> None:
         """Multiply the equation of each field."""

@@ -19,6 +19,7 @@ from pdesolve.solver.systems.modes import monomials
 from pdesolve.solver.systems.newton import Newton
 from pdesolve.solver.systems.spaces import sizes_of
 from pdesolve.solver.systems.start import Start
+from pdesolve.solver.systems.survey import Survey
 from pdesolve.solver.systems.tables import Tables
 from pdesolve.spaces.legendre import degrees
 from pdesolve.spaces.profiles import Family
@@ -27,19 +28,20 @@ from pdesolve.spaces.profiles import Family
 class Levels:
     """Each solve of a nonlinear problem starts from the one before, on this layout or the last.
 
-    modes: the `null_space`. accuracy: that of Newton's method.
+    infinite: the parts whose flux is. accuracy: that of Newton's method.
     """
 
     def __init__(
         self,
         model: Model,
         start: Start,
-        modes: Array,
+        survey: Survey,
+        infinite: set[int],
         accuracy: float,
         budget: float,
         say: Callable[[str], None],
     ) -> None:
-        self._model, self._start, self._modes = model, start, modes
+        self._model, self._start, self._survey, self._infinite = model, start, survey, infinite
         self._accuracy, self._budget, self._say = accuracy, budget, say
         self._last: tuple[list[Branch], Appraisal] | None = None
 
@@ -53,7 +55,7 @@ class Levels:
         newton = self._newton(tables)
         is_patient = not self._last or not self._last[1].iterate.is_converged
         found = newton.solved(state, 1e-3 if is_rough else self._accuracy, share, is_patient)
-        self._last = branches, Appraisal(newton, found)
+        self._last = branches, Appraisal(newton, found, self._infinite)
         return self._last[1]
 
     def lower(self, degree: int) -> Appraisal | None:
@@ -63,13 +65,13 @@ class Levels:
         state = self._last[1].iterate.state[..., : tables.size]
         if not (found := newton.iterated(state, 10 * self._accuracy, 1.0, 8)).is_converged:
             return None
-        level = Appraisal(newton, found)
+        level = Appraisal(newton, found, self._infinite)
         level.system.release()
         return level
 
     def _newton(self, tables: Tables) -> Newton:
-        modes = self._modes[self._roots] @ monomials(tables)[:, None]
-        return Newton(tables, modes, self._start.on(tables), self._say)
+        modes = self._survey.modes[self._roots] @ monomials(tables)[:, None]
+        return Newton(tables, modes, self._survey.sizes, self._start.on(tables), self._say)
 
     def _first_guess(self, tables: Tables) -> tuple[Array, float]:
         """With the share of the loads that it balances."""

@@ -53,16 +53,19 @@ class Residual(NamedTuple):
 class Linearisation:
     """The equations are multiplied by `gains`. Penalties and tests stay those of this iterate.
 
+    sizes: (F,), about those of the unknowns.
     penalty: (faces, q, V, V). compliance: the like, for jumps in the flux.
     """
 
-    def __init__(self, tables: Tables, state: Array) -> None:
+    def __init__(self, tables: Tables, state: Array, sizes: Array) -> None:
         self.tables, self.model, jets = tables, tables.model, Jets(tables, state)
         self.traced, self.dtype = traced_slots(self.model), state.dtype
         self.jacobian = Jacobian(tables, jets)
         if not self.jacobian.is_finite:
             raise np.linalg.LinAlgError("the Jacobian is not finite")
-        self.gains = scales.gains(tables, self.jacobian)
+        self.gains = scales.gains(
+            tables, self.jacobian, np.maximum(sizes, abs(state[..., 0]).max(axis=(0, 2)))
+        )
         self.jacobian.scale(self.gains)
         self.stiffness = scales.Stiffness(tables, self.jacobian, self.traced, self.gains)
         self.boundary = Boundary(tables, jets, self.traced, self.gains)
@@ -218,11 +221,11 @@ class System:
         self._own[rows] = block + (functions @ tables.moments(inside, rows).mT).sum(axis=1)
 
     def _pinned(self) -> Array:
-        """(n, size, k): each mode on the patch where it is stiffest, added to the matrix."""
+        """(n, size, k): each mode on a large, stiff patch, added to the matrix."""
         units, found = self.form.stiffness.units[..., None, None], []
         scaled, functions = self.modes / units, self.spaces.functions
         for mode in np.moveaxis(scaled, 2, 0):
-            row = (abs(mode) ** 2).sum(axis=(1, 2)).argmax()
+            row = ((abs(mode) ** 2).sum(axis=(1, 2)) * self.tables.measure).argmax()
             pin = np.zeros((len(mode), self.spaces.size), functions.dtype)
             pin[row] = np.einsum("fkN,fN->k", functions[row] / units[row], mode[row].conj())
             pin /= np.linalg.norm(pin)

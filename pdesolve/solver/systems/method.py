@@ -27,6 +27,7 @@ from pdesolve.solver.systems.goals import Goals
 from pdesolve.solver.systems.grading import SystemGrader
 from pdesolve.solver.systems.levels import Levels, pieces_of, rough_degree
 from pdesolve.solver.systems.modes import check_balance
+from pdesolve.solver.systems.norms import by_unknown
 from pdesolve.solver.systems.refinement import Refiner
 from pdesolve.solver.systems.start import Start
 from pdesolve.solver.systems.survey import survey
@@ -58,10 +59,12 @@ class Rounds:
             Family(options.activation, options.offsets),
         )
         start, self._least = Start(model, None if model.is_linear else guess), 2 * max(model.halves)
-        modes, corners = survey(model, start, tol)
-        self._levels = Levels(model, start, modes, 0.01 * tol, self.budget, say)
-        usual, highest = _degrees(model, tol)
-        self._grader = grader = SystemGrader(model, corners, usual, tol)
+        found, (usual, highest) = survey(model, start, tol), _degrees(model, tol)
+        self._grader = grader = SystemGrader(model, found.corners, usual, tol)
+        self._levels = Levels(
+            model, start, found, grader.infinite_parts, 0.01 * tol, self.budget, say
+        )
+        self._is_idle = by_unknown(model, found.sizes) == 0
         grader.has_pressure = not goals and not min(model.halves)
         self._refiner, self._degree = Refiner(grader, highest), usual - 2
         if not model.is_linear:
@@ -83,9 +86,7 @@ class Rounds:
         is_rough = self._degree < self._grader.degree - 2 and not self._is_fixed
         self._level = level = self._levels.solved(self.roots, self._degree, is_rough)
         sharpness = self._refiner.sharpness(level.tables.patches, np.zeros(len(level.tables), bool))
-        estimate = Estimate(
-            level, sharpness, self._grader.spots(), self._grader.infinite_parts, self.tol
-        )
+        estimate = Estimate(level, sharpness, self._grader.spots(), self._is_idle, self.tol)
         level.system.release()
         if level.iterate.is_converged:
             check_balance(
@@ -137,6 +138,7 @@ class Rounds:
             level if is_same and level.iterate.is_converged else None,
             degree or self._degree,
         )
+        self._excess = self._excess if is_same else min(self._excess, 10)
         return degree is not None
 
     def solution(

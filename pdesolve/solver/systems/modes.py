@@ -106,7 +106,10 @@ def check_balance(system: System, state: Array, multiples: Array, error: float) 
         works += abs(form.gains * strengths)[:, None] * sizes[row] / tables.measure[row]
     rounding = np.zeros(needed.shape)
     for (test, trial), mean in form.jacobian.means.items():
-        own = abs(mean) * np.linalg.norm(jets[trial], axis=(1, 2)) / scale ** len(test.axes)
+        whole = np.linalg.norm(
+            state[:, form.model.fields.spans[form.model.fields.owner(trial.field)], 0], axis=(1, 2)
+        )
+        own = abs(mean) * whole / scale ** len(test.axes + trial.axes)
         share = 1 if not form.model.halves[test.field] else 1e-11 / error
         rounding[test.field] += share * own @ sizes[:, test.field]
     shares = needed.sum(axis=0) / ((works + rounding).sum(axis=0) + 1e-300)

@@ -46,9 +46,10 @@ class Newton:
     """start: the function from whose residual continuation sets out."""
 
     def __init__(
-        self, tables: Tables, modes: Array, start: Array, say: Callable[[str], None]
+        self, tables: Tables, modes: Array, sizes: Array, start: Array, say: Callable[[str], None]
     ) -> None:
         self._tables, self._modes, self._start, self._say = tables, modes, start, say
+        self._sizes = sizes
         self._model, self._is_firm = tables.model, is_firm(tables.model)
 
     def solved(self, state: Array, accuracy: float, share: float, is_patient: bool) -> Iterate:
@@ -150,7 +151,7 @@ class Newton:
             damping *= 0.5 if ratio < 3 else 0.15
 
     def _system(self, state: Array) -> System:
-        return System(Linearisation(self._tables, state), self._modes)
+        return System(Linearisation(self._tables, state, self._sizes), self._modes)
 
     def residual(
         self, system: System, state: Array, share: float, missed: Terms | None = None

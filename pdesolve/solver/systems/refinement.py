@@ -92,7 +92,9 @@ class Refiner:
         if may_raise and self._pays_to_raise(marks, decays, degree, growth):
             return degree + 2
         if isinstance(self._scalar, SolidRefiner):
-            is_split = self._scalar.refine(tables.patches, planned.raised(np.full(len(tables), 1.2), 1))
+            is_split = self._scalar.refine(
+                tables.patches, planned.raised(np.full(len(tables), 1.2), 1)
+            )
         else:
             is_split = self._split(solved, excesses, tails)
         if is_split:
@@ -115,7 +117,11 @@ class Refiner:
                 0.02, slowest
             )
             weights = marks.local**2 / marks.total + marks.remote + 1e-300
-            self._correction = np.clip(weights @ (seen / (foretold + 1e-3)) / weights.sum(), 0.4 if tables.dim < 3 else 0.1, 2)
+            self._correction = np.clip(
+                weights @ (seen / (foretold + 1e-3)) / weights.sum(),
+                0.4 if tables.dim < 3 else 0.1,
+                2,
+            )
             self._is_measured = True
             return seen
         decays = self._correction * decays

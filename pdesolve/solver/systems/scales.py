@@ -11,9 +11,6 @@ from pdesolve.equations.calculus import Slot
 from pdesolve.solver.systems.interior import Jacobian
 from pdesolve.solver.systems.tables import Tables
 
-_ONE_WAY = 0.1
-"""The size of a coupling that acts only one way, against the two equations' own terms."""
-
 
 def own_terms(tables: Tables, jacobian: Jacobian, field: int) -> list[tuple[Slot, Slot]]:
     """The keys of a field's highest derivatives along each axis, in its own equation."""
@@ -33,11 +30,20 @@ def couplings(tables: Tables, jacobian: Jacobian) -> Array:
     return found
 
 
-def gains(tables: Tables, jacobian: Jacobian) -> Array:
-    """Factors (F,) that make the equations positive, and as symmetric as they can be."""
+def gains(tables: Tables, jacobian: Jacobian, magnitudes: Array) -> Array:
+    """Factors (F,) that make the equations positive, and symmetric where they act on each other.
+
+    Otherwise unknowns of these `magnitudes` get equal energies, so that none drowns another.
+    """
     model, sizes = tables.model, couplings(tables, jacobian)
-    count, own = len(sizes), sizes.diagonal() + 1e-300
-    signs, rows, wanted = np.ones(count), [1e-6 * np.eye(count)], [0 * own]
+    count, is_firm = len(sizes), np.array(model.halves) > 0
+    energies = np.log(sizes.diagonal() + 1e-300) + 2 * np.log(magnitudes + (magnitudes == 0))
+    weights = np.where(is_firm, 1e-3, 1e-7)
+    signs, rows, wanted = (
+        np.ones(count),
+        [np.diag(weights)],
+        [-weights * np.where(is_firm, energies, 0)],
+    )
     for field in range(count):
         keys = own_terms(tables, jacobian, field)
         signs[field] = -1 if sum(jacobian.means[k].real @ tables.measure for k in keys) < 0 else 1
@@ -49,16 +55,17 @@ def gains(tables: Tables, jacobian: Jacobian) -> Array:
         ]
         products = (signs[k[1].field] * jacobian.means[k] @ jacobian.means[k[::-1]] for k in pairs)
         signs[field] = (-1 if sum(products).real < 0 else 1) if pairs else signs[field]
-    for i, j in zip(*np.nonzero(sizes - np.diag(sizes.diagonal()))):
-        is_one = model.fields.owner(i) == model.fields.owner(j)
-        weight = 1e3 if is_one else 1 if sizes[j, i] else 1e-3
-        ratio = (
-            sizes[j, i] / sizes[i, j] or _ONE_WAY**2 * own[i] / sizes[i, j] * own[j] / sizes[i, j]
-        )
-        rows.append(weight * (np.eye(count)[[i]] - np.eye(count)[[j]]))
-        wanted.append(np.array([0 if is_one else weight * np.log(np.clip(ratio, 1e-100, 1e100))]))
-    logarithms = np.linalg.lstsq(np.vstack(rows), np.concatenate(wanted))[0]
-    return signs * np.exp(logarithms - logarithms[np.argmax(model.halves)])
+    is_strong = sizes * sizes.T > 1e-6 * np.outer(*[sizes.diagonal() * is_firm] * 2)
+    for i, j in zip(*np.nonzero(is_strong)):
+        if model.fields.owner(i) != model.fields.owner(j):
+            rows.append(np.eye(count)[[i]] - np.eye(count)[[j]])
+            wanted.append(np.log([sizes[j, i] / sizes[i, j]]))
+    for span in model.fields.spans.values():
+        rows.append(1e3 * np.diff(np.eye(count)[span], axis=0))
+        wanted.append(np.zeros(len(span) - 1))
+    logarithms = np.linalg.lstsq(np.vstack(rows), np.concatenate(wanted), 1e-14)[0]
+    firsts = [model.fields.spans[model.fields.owner(i)][0] for i in range(count)]
+    return signs * np.exp(logarithms[firsts] - logarithms[np.argmax(model.halves)])
 
 
 class Stiffness:
@@ -66,6 +73,7 @@ class Stiffness:
 
     sizes: (n, F), the greatest coefficient of each field's highest derivatives; for a pressure,
         the inverse of that which it balances.
+    slack: (n, F), by how much that exceeds its harmonic mean.
     units: (n, F), the size of each field that has an energy of about one on each patch.
     sides: (sides, q, V, V), which bounds the fluxes' squares by the energy, with upwinding.
     """
@@ -78,6 +86,7 @@ class Stiffness:
             np.zeros((len(tables), len(halves))),
             np.ones((len(tables), len(halves))),
         )
+        self.slack = np.ones(peaks.shape)
         for field in (i for i, half in enumerate(halves) if half):
             keys = own_terms(tables, jacobian, field)
             highs = [
@@ -87,6 +96,8 @@ class Stiffness:
             ratios = [high / (abs(means[k].real) + 1e-300) for high, k in zip(highs, keys)]
             peaks[:, field] = np.max(ratios, axis=0).clip(1)
             self.sizes[:, field] = peaks[:, field] * np.max([abs(means[k]) for k in keys], axis=0)
+            softest = np.max([jacobian.harmonic[k] for k in keys], axis=0) * abs(signs[field])
+            self.slack[:, field] = (self.sizes[:, field] / (softest + 1e-300)).clip(1, 1e12)
         self.sizes += 1e-30 * self.sizes.max(axis=0)
         for (test, trial), mean in means.items():
             if not halves[test.field] and len(trial.axes) == halves[trial.field]:
@@ -96,6 +107,8 @@ class Stiffness:
                     else abs(mean) * (trial == test)
                 )
                 self.sizes[:, test.field] = np.maximum(self.sizes[:, test.field], term)
+            softest = np.max([jacobian.harmonic[k] for k in keys], axis=0) * abs(signs[field])
+            self.slack[:, field] = (self.sizes[:, field] / (softest + 1e-300)).clip(1, 1e12)
         self.sizes += 1e-300
         steps = (tables.half.min(axis=1) / tables.degree)[:, None] ** np.array(halves)
         self.units = steps / np.sqrt(self.sizes * tables.measure[:, None])

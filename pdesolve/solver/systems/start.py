@@ -26,26 +26,31 @@ _TILT = 1e-3 * np.array([0.8, 0.5, 0.33])
 
 
 class Start:
-    """The guess, and for the unknowns that it leaves out, the level to which the data hold them."""
+    """The guess, and for the unknowns that it leaves out, the level to which the data hold them.
+
+    factors: (F, 1 + d), those of the `monomials`. scalars: the fields that have a level.
+    loose: those of them for which the conditions of a nonlinear problem suggest none.
+    """
 
     def __init__(self, model: Model, guess: Any) -> None:
         self._model, fields = model, model.fields
-        self._factors = np.zeros((fields.count, 1 + model.dim))
+        self.factors, self.scalars, self.loose = np.zeros((fields.count, 1 + model.dim)), [], []
         self._guesses = {} if guess is None else _by_unknown(model, guess)
-        for field, half in enumerate(model.halves):
-            if not fields.owner(field).size and half:
-                self._factors[field, 0], spread = self._level(field)
-                if not model.is_linear:
-                    tilt = min(spread or 1, model.partition.frame.scale) * np.roll(_TILT, field)
-                    self._factors[field, 1:] = tilt[: model.dim] * model.has_steep_slopes
-            elif half and model.has_steep_slopes:
-                self._factors[field, 1:] = (
-                    min(1, model.partition.frame.scale) * np.roll(_TILT, field)[: model.dim]
-                )
+        for field in (i for i, half in enumerate(model.halves) if half):
+            held, ambient = list[float](), list[float]()
+            if not fields.owner(field).size and not any(field in span for span in self._guesses):
+                for is_held, root in self._levels(field):
+                    (held if is_held else ambient).append(root)
+                self.factors[field, 0] = np.mean(held or ambient or 0)
+                self.scalars.append(field)
+                self.loose += [field] * (not (held or any(ambient) or model.is_linear))
+            if model.has_steep_slopes:
+                size = min(np.ptp(held + ambient or 0) or 1, model.partition.frame.scale)
+                self.factors[field, 1:] = size * np.roll(_TILT, field)[: model.dim]
 
     def on(self, tables: Tables) -> Array:
         dtype = complex if self._model.is_complex else float
-        state = (self._factors @ monomials(tables)).astype(dtype)[:, :, None]
+        state = (self.factors @ monomials(tables)).astype(dtype)[:, :, None]
         for span, guess in self._guesses.items():
             for block in tables.blocks:
                 own = block.rows[:, None], np.array(span), 0
@@ -57,48 +62,28 @@ class Start:
                 )
         return state
 
-    def _level(self, field: int) -> tuple[float, float]:
-        """The mean and the range of the constants that would meet a condition, or the equation."""
-        model, held, ambient = self._model, list[float](), list[float]()
-        for cell in model.partition.cells:
+    def _levels(self, field: int) -> Iterator[tuple[bool, float]]:
+        """Constants that would meet a condition somewhere, and whether that is one on values."""
+        for cell in self._model.partition.cells:
             for face in cell.boundary[:: 1 + len(cell.boundary) // 12]:
-                if isinstance(conditions := model.conditions[face.part], dict):
+                if isinstance(conditions := self._model.conditions[face.part], dict):
                     points, _, normals = face.rule(2)
-                    for is_held, root in self._roots(
-                        conditions[cell.region], field, cell.region, points[:, :1], normals
-                    ):
-                        (held if is_held else ambient).append(root)
-        if not held and not ambient and not model.is_linear:
-            cell = model.partition.cells[0]
-            ambient = [
-                root
-                for _, root in self._roots(
-                    model.forms[cell.region].rows,
-                    field,
-                    cell.region,
-                    cell.rule(2).points[:, :1],
-                    None,
-                )
-            ]
-        found = held or [each or float(not model.is_linear) for each in ambient or [0.0]]
-        return float(np.mean(found)), float(np.ptp(found + ambient))
+                    yield from self._roots(
+                        conditions[cell.region], field, cell.region, points, normals
+                    )
 
     def _roots(
         self, rows: Rows, field: int, region: int, point: Array, normals: Any
     ) -> Iterator[tuple[bool, float]]:
-        """For each row with the field's value in it: whether it holds no slope, and a root."""
         if not (own := {row for row, slot, _ in rows.entries if slot == Slot(field)}):
             return
         jets = {
             s: _LEVELS
             if s == Slot(field)
-            else 0 * _LEVELS + (1e-9 if s.axes else self._factors[s.field, 0])
+            else 0 * _LEVELS + (1e-40 if s.axes else self.factors[s.field, 0])
             for s in rows.slots.values()
         }
-        where = (
-            None if each is None else each[:, :1].repeat(len(_LEVELS), axis=1)
-            for each in (point, normals)
-        )
+        where = (each[:, :1].repeat(len(_LEVELS), axis=1) for each in (point, normals))
         values = sampled(self._model.places[region], rows, rows.values, *where, jets)
         for row in own:
             line = np.real(values[row]) + 0 * _LEVELS

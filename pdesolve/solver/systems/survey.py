@@ -2,52 +2,106 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pdesolve.arrays import Array
+from pdesolve.equations.calculus import Slot
 from pdesolve.equations.model import Model
 from pdesolve.errors import InputError
 from pdesolve.solver.systems.corners import Corners
 from pdesolve.solver.systems.interior import Jacobian, Jets, terms_of
 from pdesolve.solver.systems.linearisation import Linearisation
 from pdesolve.solver.systems.modes import monomials, null_space
-from pdesolve.solver.systems.scales import own_terms
+from pdesolve.solver.systems.norms import by_unknown
+from pdesolve.solver.systems.scales import couplings, own_terms
 from pdesolve.solver.systems.start import Start
 from pdesolve.solver.systems.tables import Tables
 
 
+class Survey(NamedTuple):
+    """modes: the `null_space`. sizes: (F,), about those that the data give the unknowns, or zero."""
+
+    modes: Array
+    sizes: Array
+    corners: Corners
+
+
 @np.errstate(all="ignore")
-def survey(model: Model, start: Start, tol: float) -> tuple[Array, Corners]:
-    """Its `null_space` and its corners."""
+def survey(model: Model, start: Start, tol: float) -> Survey:
+    """It moves the start of a nonlinear problem off a level at which that degenerates."""
     tables = Tables(model, model.partition.cells, 1 + 2 * max(model.halves))
+    start.factors[start.loose, 0] = 1
+    try:
+        form = _checked(tables, start.on(tables))
+    except InputError:
+        if model.is_linear or not start.scalars:
+            raise
+        start.factors[start.scalars, 0] += 1
+        form = _checked(tables, start.on(tables))
+    for field in start.loose:
+        start.factors[field, 0] = _balancing_level(form, start, field)
     jets = Jets(tables, state := start.on(tables))
+    form = _checked(tables, state) if start.loose else form
+    sizes, driven = _sizes(form, state)
+    if not model.is_linear:  # What is free only at the start is not free.
+        plane = monomials(tables).sum(axis=1)[:, None, None]
+        moved = state + 0.01 * (sizes + (sizes == 0))[:, None, None] * plane
+        if Jacobian(tables, Jets(tables, moved), with_grams=False).is_finite:
+            form = Linearisation(tables, moved, driven)
+    every = [*(rows for _, rows in model.all_rows()), *(each.edge for each in model.forms)]
+    typical = {slot: jets[slot][0, :, 0] for rows in every for slot in rows.slots.values()}
+    gaps = 0.1 * tol * sizes + 1e-11 * (sizes + abs(state[0, :, 0, 0])) + 1e-100
+    return Survey(null_space(form), driven, Corners(model, typical, gaps))
+
+
+def _checked(tables: Tables, state: Array) -> Linearisation:
+    model, jets = tables.model, Jets(tables, state)
     terms, jacobian = terms_of(tables, jets), Jacobian(tables, jets, with_grams=False)
     bad = [slot.field for slot, each in terms.items() if not np.isfinite(each).all()]
     if bad or not jacobian.is_finite:
         raise _not_finite(model, model.forms[0].texts[min(bad, default=0)])
     _check_elliptic(tables, jacobian)
-    sizes = _given_sizes(form := Linearisation(tables, state), state)
-    if not model.is_linear:  # What is free only at the start is not free.
-        plane = monomials(tables).sum(axis=1)[:, None, None]
-        moved = state + 0.01 * (sizes + (sizes == 0))[:, None, None] * plane
-        if Jacobian(tables, Jets(tables, moved), with_grams=False).is_finite:
-            form = Linearisation(tables, moved)
-    every = [*(rows for _, rows in model.all_rows()), *(each.edge for each in model.forms)]
-    typical = {slot: jets[slot][0, :, 0] for rows in every for slot in rows.slots.values()}
-    gaps = 0.1 * tol * sizes + 1e-11 * (sizes + abs(state[0, :, 0, 0])) + 1e-100
-    return null_space(form), Corners(model, typical, gaps)
+    return Linearisation(tables, state, np.ones(model.fields.count))
 
 
-def _given_sizes(form: Linearisation, state: Array) -> Array:
-    """(F,): by how much the given values of each unknown differ from a state."""
-    tables, fields = form.tables, form.model.fields
-    gaps, sizes = form.residual(state).jumps[tables.outer, :, :, 0], np.zeros(fields.count)
+def _balancing_level(form: Linearisation, start: Start, field: int) -> float:
+    """Roughly the constant at which a field's sources and fluxes add up to zero; else one."""
+    tables, row = form.tables, len(form.traced) + form.traced.index(Slot(field))
+
+    def total(level: float) -> float:
+        start.factors[field, 0] = level
+        inside, jumps, _ = form.residual(start.on(tables))
+        outer = (tables.weights[tables.outer] * jumps[tables.outer, :, row, 0]).sum()
+        return (tables.measure @ inside[:, field, 0, 0] + outer).real
+
+    first = total(1e-9)
+    levels = (sign * 10.0**power for power in range(-3, 7) for sign in (1, -1))
+    return next((level for level in levels if total(level) * first < 0), 1.0)
+
+
+def _sizes(form: Linearisation, state: Array) -> tuple[Array, Array]:
+    """(F,) each: by how much the given values differ from a state, and what all data drive."""
+    tables, model, count = form.tables, form.model, len(form.traced)
+    inside, jumps, _ = form.residual(state)
+    gaps, scale = jumps[tables.outer, :, :, 0], model.partition.frame.scale
     for part in tables.faces.part[tables.outer][~np.isfinite(gaps).all(axis=(1, 2))]:
-        raise _not_finite(form.model, f"The condition on {form.model.name(part)}")
+        raise _not_finite(model, f"The condition on {model.name(part)}")
+    given, loads = np.zeros(model.fields.count), abs(inside).max(axis=(0, 2, 3))
     for row, (field, axes) in enumerate(form.traced):
-        span = fields.spans[fields.owner(field)]
-        sizes[span] = np.maximum(sizes[span], abs(gaps[..., row]).max(initial=0) * (not axes))
-    return sizes
+        value, flux = abs(gaps[..., [row, count + row]]).max(axis=(0, 1), initial=0)
+        given[field] = max(given[field], value * scale ** len(axes))
+        loads[field] += flux / scale ** (1 + len(axes))
+    terms, lengths = couplings(tables, form.jacobian), [len(s) for s in model.fields.spans.values()]
+    own, driven = (
+        terms.diagonal() * (np.array(model.halves) > 0),
+        given + abs(state).max(axis=(0, 2, 3)),
+    )
+    for _ in model.fields.unknowns:
+        others = np.where(own > 0, (loads + (terms - np.diag(terms.diagonal())) @ driven) / own, 0)
+        driven = by_unknown(model, np.maximum(driven, others)).repeat(lengths)
+    return by_unknown(model, given).repeat(lengths), driven
 
 
 def _not_finite(model: Model, what: str) -> InputError:
