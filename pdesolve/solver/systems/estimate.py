@@ -126,7 +126,7 @@ class Appraisal:
         energy, local = energy + inside, local + inside * (units**2 * measure)[..., None]
         for field in (i for i, half in enumerate(model.halves) if not half):
             balanced = {j for (i, _), (j, axes) in form.jacobian.means if i == field and axes}
-            local[:, field] += (
+            local[:, field] += 2 * (
                 abs(energy[:, list(balanced)].sum(axis=1)) / form.stiffness.sizes[:, [field]]
             )
         return abs(by_unknown(model, energy.mT).mT), by_unknown(model, local.mT).mT

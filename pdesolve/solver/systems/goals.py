@@ -13,7 +13,9 @@ from pdesolve.solver.ladder import Goal, value_of
 from pdesolve.solver.systems.estimate import Appraisal, Estimate
 from pdesolve.solver.systems.tables import Tables
 
-_BY_CHANCE = 0.7
+_LEAST_RATIO = 0.5
+"""No goal is believed to be so much better than the shares say."""
+_BY_CHANCE = 0.5
 """The weight of a third degree, which shows where two agree only by chance."""
 _FEW = 4
 """A patch that is read at no more points at once is read pointwise."""
@@ -84,7 +86,8 @@ class Goals:
         size, scales = estimate.shares.firm_total + 1e-300, abs(ours) + 1e-300
         before, self._before = self._before, (ours, size)
         if before and before[1] > 3 * size:
-            self.ratio = min(3 * (abs(before[0] - ours) / scales).max() / before[1], 1e3 / size)
+            change = 3 * (abs(before[0] - ours) / scales).max() / before[1]
+            self.ratio = max(min(change, 1e3 / size), _LEAST_RATIO)
         errors = np.full(len(ours), self.ratio * size)
         if not (has_coarse or errors[0] <= self._tol) or not (second := coarse(2)):
             return errors, False
@@ -92,6 +95,6 @@ class Goals:
         if errors.max() <= self._tol and (third := coarse(4) or coarse(3)):
             gaps = abs(self.values(third) - ours) / scales
             errors = np.maximum(errors, _BY_CHANCE * estimate.remainder(third) * gaps)
-        errors = errors.clip(1e-14, 1e3) + estimate.unsettled
+        errors = errors.clip(_LEAST_RATIO * size + 1e-14, 1e3) + estimate.unsettled
         self.ratio = errors.max() / size
         return errors, True

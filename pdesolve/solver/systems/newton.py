@@ -180,7 +180,7 @@ class Newton:
 
     def _scales(self, state: Array, step: Array) -> Array:
         sizes = [
-            spreads(self._tables, each) + 1e-7 * norms(self._tables, each)
+            spreads(self._tables, each) + 1e-5 * norms(self._tables, each)
             for each in (state, state + step, self._start)
         ]
         return np.maximum(np.maximum(*sizes[:2]), 1e-9 * sizes[2]) + 1e-300

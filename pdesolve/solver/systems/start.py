@@ -80,7 +80,7 @@ class Start:
         jets = {
             s: _LEVELS
             if s == Slot(field)
-            else 0 * _LEVELS + (1e-40 if s.axes else self.factors[s.field, 0])
+            else 0 * _LEVELS + (1e-100 if s.axes else self.factors[s.field, 0])
             for s in rows.slots.values()
         }
         where = (each[:, :1].repeat(len(_LEVELS), axis=1) for each in (point, normals))
