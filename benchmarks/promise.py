@@ -94,7 +94,7 @@ def closed_form_errors(case, solution):
 
 
 def chosen(which, first, seeds):
-    """Each name, seed, problem, tol, further keywords, and the function that gives the two errors."""
+    """Each name, seed, problem, tol and keywords, and the function that gives the two errors."""
     for name, (group, _) in KINDS.items():
         for seed in range(first, first + seeds) if {name, group} & which else ():
             case = make(name, seed)

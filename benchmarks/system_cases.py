@@ -17,7 +17,7 @@ N, N3, KINDS = (nx, ny), (nx, ny, nz), {}
 
 
 class Case(NamedTuple):
-    """exact: by unknown, the formulas of its components. fluxes: likewise, rows of what is under div."""
+    """exact: by unknown, its components. fluxes: likewise, the rows of what is under div."""
 
     problem: ps.Problem
     tol: float

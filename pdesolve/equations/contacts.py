@@ -11,7 +11,7 @@ from sympy.logic.boolalg import Boolean, BooleanAtom
 
 from pdesolve.equations.cuts import outlined
 from pdesolve.equations.expression import Expression
-from pdesolve.equations.interface import Condition, Outgoing, Periodic
+from pdesolve.equations.interface import Outgoing, Periodic
 from pdesolve.equations.language import piecewise
 from pdesolve.equations.lowering import Lowering
 from pdesolve.errors import InputError
@@ -96,7 +96,7 @@ def resistances(
 
 
 def check_ends(
-    pairs: Collection[tuple[int, int]], partition: Partition, conditions: Sequence[Condition]
+    pairs: Collection[tuple[int, int]], partition: Partition, conditions: Sequence[object]
 ) -> None:
     """Refuse a contact that runs into open space, or stops short at a periodic side."""
     cells = partition.cells

@@ -35,8 +35,9 @@ from pdesolve.geometry.planar.slits import Segment
 class Problem:
     """An elliptic boundary value problem. Immutable.
 
-    An equation or a condition may be a list of them. `bc` is one condition for the whole boundary, or a dict whose keys are names, faces, tuples of
-    those, SymPy relations, predicates, or ... for the rest.
+    An equation or a condition may be a list of them. `bc` is one condition for the whole boundary,
+    or a dict whose keys are names, faces, tuples of those, SymPy relations, predicates, or ... for
+    the rest.
 
     axisymmetric: whether a planar domain is the section of a body of revolution, with x as the
         radius and y along the axis.

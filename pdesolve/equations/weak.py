@@ -116,7 +116,8 @@ def matching(pieces: Sequence[Lowered], fields: Fields) -> tuple[tuple[int, ...]
     if any(len(each.residuals) != count for each in pieces):
         raise InputError(
             f"There are {_counted(len(first.residuals), 'scalar equation')} for "
-            f"{_counted(count, 'unknown component')} ({', '.join(fields.labels)}). Give one for each."
+            f"{_counted(count, 'unknown component')} ({', '.join(fields.labels)}). "
+            "Give one for each."
         )
     orders, merits = np.full((count, count), -1), 0.01 * np.eye(count)
     for piece in pieces:
@@ -221,8 +222,8 @@ class WeakForm:
         inner = [each for slot, each in self.terms.items() if slot.axes]
         if symbols_named(("u", "delta"), *found) or delta in symbols_named("delta", *inner):
             raise InputError(
-                f"In {self.texts[0]}, a point source must stand alone, times a number or a formula, "
-                "and no unknown may multiply the div."
+                f"In {self.texts[0]}, a point source must stand alone, times a number or a "
+                "formula, and no unknown may multiply the div."
             )
         return Formulas(found, self._lowering.callables)
 

@@ -89,12 +89,12 @@ class Boundary:
         keys = np.array([faces.part, tables.patches.region[faces.left]])[:, tables.outer]
         for part, region in np.unique(keys, axis=1).T.tolist():
             chosen = np.flatnonzero((keys.T == (part, region)).all(axis=1))
-            where = (
+            points, normals = (
                 a[:, tables.inner + chosen].reshape(tables.dim, -1)
                 for a in (faces.points, faces.normals)
             )
             condition: Any = self._model.conditions[part]
-            yield Group(part, region, chosen, *where, condition and condition[region])
+            yield Group(part, region, chosen, points, normals, condition and condition[region])
 
     def _sampled(self, group: Group, rows: Rows, formulas: Any, at: Array) -> list[Any]:
         jets = dict(zip(self.slots, at[group.faces].reshape(-1, len(self.slots)).T))
@@ -150,7 +150,7 @@ class Boundary:
         by_data[:, :count, ~is_flux] = embedding @ held @ self._inverse(group, values @ held)
         held, by_edge = embedding @ held, None
         self.held[group.faces] = (held @ held.conj().mT).reshape(*shape, count, count)
-        by_jets = 0
+        by_jets: Any = 0
         if is_flux.any():
             edge = self._gains[:, None] * self._slopes(
                 group, self._model.forms[group.region].edge, at

@@ -58,13 +58,9 @@ class Corners:
         if corner.parts and self._jumps(corner):
             return Law(corner, 0.0)
         is_few = len(self._model.partition.corners) <= _MANY
-        key = (
-            corner.parts,
-            *((s.region, round(s.sweep, 3 if is_few else 2)) for s in corner.sectors),
-        )
-        if (
-            key := (key, is_few and (corner.sectors[0].start, *corner.axes.flat))
-        ) not in self._known:
+        angles = tuple((s.region, round(s.sweep, 3 if is_few else 2)) for s in corner.sectors)
+        key = corner.parts, angles, is_few and (corner.sectors[0].start, *corner.axes.flat)
+        if key not in self._known:
             self._known[key] = self._exponent(corner)
         return Law(corner, self._known[key])
 

@@ -10,7 +10,8 @@ import numpy as np
 from pdesolve.arrays import Array
 from pdesolve.results.solution import Solution
 from pdesolve.solver.ladder import Goal, value_of
-from pdesolve.solver.systems.estimate import Appraisal, Estimate
+from pdesolve.solver.systems.appraisal import Appraisal
+from pdesolve.solver.systems.estimate import Estimate
 from pdesolve.solver.systems.tables import Tables
 
 _LEAST_RATIO = 0.5

@@ -9,12 +9,12 @@ import numpy as np
 from pdesolve.arrays import Array
 from pdesolve.discretisation.setting import is_boxy
 from pdesolve.equations.model import Model
-from pdesolve.equations.suspects import Detector
 from pdesolve.results.spots import Spot
 from pdesolve.solver.energy.creases import Creases, pieces_of
 from pdesolve.solver.energy.grading import Grader, narrow_cut
 from pdesolve.solver.energy.singular import Place, leading_term
 from pdesolve.solver.systems.corners import Corners
+from pdesolve.solver.systems.features import features_of
 
 _FIRST_DEPTH = 1e-4
 """The least width of a patch before the first solve."""
@@ -29,7 +29,7 @@ class SystemGrader(Grader):
         self._model, partition = model, model.partition
         self.laws = list(map(corners.law, partition.corners)) if model.dim > 1 else []
         self._rims = [(circle, corners.law(circle.corner).exponent) for circle in partition.circles]
-        self._detectors = list(self._with_features())
+        self._features = list(features_of(model))
         super().__init__(
             partition, list(self._places()), model.lines, np.ones(model.dim), degree, tol
         )
@@ -44,10 +44,8 @@ class SystemGrader(Grader):
             half = abs(corner.axes[-1]) * corner.length / 2
             if model.dim == 2 or exponent < 1:
                 yield Place(corner.point, half, *leading_term([exponent], False), corner.reach)
-        for source in model.sources:
-            yield Place(
-                source.point, 0 * source.point, max(model.halves) - min(model.dim / 2, 1), 1.0, 0.1
-            )
+        for point, _ in model.sources:
+            yield Place(point, 0 * point, max(model.halves) - min(model.dim / 2, 1), 1.0, 0.1)
         for hole in model.partition.holes if model.dim == 2 else ():
             yield Place(hole.point, 0 * hole.point, 0.0, 1.0, hole.distance / 2, True)
 
@@ -84,17 +82,15 @@ class SystemGrader(Grader):
         for circle, exponent in self._rims:
             kind = "corner" if exponent else "jump"
             found.append(Spot(kind, exponent + shift, circle.center, circle.axes[2], circle.radius))
-        for source in model.sources if model.dim > 1 else ():
-            found.append(
-                Spot("source", 2.0 + 2 * shift - model.dim, source.point, 0 * source.point)
-            )
+        for point, _ in model.sources if model.dim > 1 else ():
+            found.append(Spot("source", 2.0 + 2 * shift - model.dim, point, 0 * point))
         return sorted(
             (each for each in found if each.exponent < 2 + shift), key=lambda each: each.exponent
         )
 
     @property
     def infinite_parts(self) -> set[int]:
-        """Those next to a jump or under a point source, and those of a plate that end at a singular corner."""
+        """Those next to a jump, under a point source, or at a singular corner of a plate."""
         laws = [*self.laws, *((circle.corner, exponent) for circle, exponent in self._rims)]
         is_plate = max(self._model.halves) > 1
         found = {
@@ -104,7 +100,7 @@ class SystemGrader(Grader):
             for part in corner.parts or ()
         }
         steps = 1e-9 * np.c_[np.eye(self.dim), -np.eye(self.dim)]
-        for point, *_ in self._model.sources:
+        for point, _ in self._model.sources:
             faces = (face for cell in self._model.partition.cells for face in cell.boundary)
             if not np.any(
                 [each.contains(point[:, None] + steps) for each in self._model.places], axis=0
@@ -116,24 +112,11 @@ class SystemGrader(Grader):
                 }
         return found
 
-    def _with_features(self) -> Iterator[tuple[int, int | None, Detector]]:
-        """The region, the part if it is a condition's, and the detector of what is narrow."""
-        model = self._model
-        given = [(region, None, form.rows) for region, form in enumerate(model.forms)]
-        for part, each in enumerate(model.conditions):
-            given += [(r, part, rows) for r, rows in each.items()] if isinstance(each, dict) else []
-        for region, part, rows in given:
-            if rows.data.expressions and not rows.data.uses_normals:
-                detector = model.places[region].detector(rows.data)
-                if any(detector.inside(cell).points.size for cell in model.places[region].cells):
-                    yield region, part, detector
-
     def _cuts_for_data(self, cells: Sequence, lower: Array, upper: Array) -> tuple[Array, Array]:
         axes, places, extents = np.full(len(cells), -1), np.zeros(len(cells)), upper - lower
-        for region, part, detector in self._detectors:
+        for features in self._features:
             for row in np.flatnonzero((axes < 0) & (extents.max(axis=1) > 1e-6)).tolist():
-                cell = cells[row]
-                if cell.region == region and part in (None, *(face.part for face in cell.boundary)):
-                    widths = detector.inside(cell).widths
-                    axes[row], places[row] = narrow_cut(widths, lower[row], extents[row])
+                axes[row], places[row] = narrow_cut(
+                    features.widths(cells[row]), lower[row], extents[row]
+                )
         return axes, places

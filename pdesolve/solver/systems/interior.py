@@ -49,7 +49,8 @@ def _evaluated(tables: Tables, jets: Jets, kind: str) -> Iterator[tuple[Block, A
     model = tables.model
     for block in tables.blocks:
         form = model.forms[block.region]
-        formulas, at = getattr(form.rows, kind), dict.fromkeys(form.rows.slots.values())
+        formulas = getattr(form.rows, kind)
+        at: dict[Slot, Any] = dict.fromkeys(form.rows.slots.values())
         if slots := [
             slot for name, slot in form.rows.slots.items() if name in formulas.program.inputs
         ]:

@@ -14,7 +14,7 @@ from pdesolve.memory import OverBudget
 from pdesolve.results.piece import Piece
 from pdesolve.results.polynomial import Polynomial, PolynomialPiece
 from pdesolve.results.report import Report
-from pdesolve.solver.systems.estimate import Appraisal
+from pdesolve.solver.systems.appraisal import Appraisal
 from pdesolve.solver.systems.modes import monomials
 from pdesolve.solver.systems.newton import Newton
 from pdesolve.solver.systems.spaces import sizes_of

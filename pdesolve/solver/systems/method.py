@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from pdesolve.arrays import Array
+from pdesolve.discretisation.functionals import Readings
 from pdesolve.discretisation.layout import Branch, Layout, leaves, replay
 from pdesolve.equations.model import Model
 from pdesolve.equations.problem import Problem
@@ -22,7 +23,8 @@ from pdesolve.results.solution import Solution
 from pdesolve.solver.ladder import Goal
 from pdesolve.solver.loop import COARSEST, Trial
 from pdesolve.solver.runs import Options
-from pdesolve.solver.systems.estimate import Appraisal, Estimate
+from pdesolve.solver.systems.appraisal import Appraisal
+from pdesolve.solver.systems.estimate import Estimate
 from pdesolve.solver.systems.goals import Goals
 from pdesolve.solver.systems.grading import SystemGrader
 from pdesolve.solver.systems.levels import Levels, pieces_of, rough_degree
@@ -127,7 +129,7 @@ class Rounds:
             layout,
             report,
             lambda _: pieces(),
-            None,
+            Readings(*np.zeros((3, 0))),
         )
 
     def refine(self, shares: Array | None = None) -> bool:
@@ -204,6 +206,6 @@ def _degrees(model: Model, tol: float) -> tuple[int, int]:
     if model.dim == 3:
         usual = more + int(np.clip(round(2.1 + digits), 5, 7))
         return usual, usual + 4
-    usual = 2.5 + 0.9 * digits if model.is_steep and model.dim == 2 else 3.3 + 1.1 * digits
-    usual = more + int(np.clip(round(usual), 6, 12))
+    wanted = 2.5 + 0.9 * digits if model.is_steep and model.dim == 2 else 3.3 + 1.1 * digits
+    usual = more + int(np.clip(round(wanted), 6, 12))
     return usual, min(usual + 6, 14 + more)

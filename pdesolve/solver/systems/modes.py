@@ -11,7 +11,8 @@ from scipy.sparse.csgraph import connected_components
 from pdesolve.arrays import Array
 from pdesolve.errors import IllPosedError
 from pdesolve.solver.systems.interior import Jets, terms_of
-from pdesolve.solver.systems.linearisation import Linearisation, System
+from pdesolve.solver.systems.linearisation import Linearisation
+from pdesolve.solver.systems.system import System
 from pdesolve.solver.systems.tables import Tables
 
 _FREE = 1e-11
@@ -32,7 +33,7 @@ def monomials(tables: Tables) -> Array:
 def null_space(form: Linearisation) -> Array:
     """(patches, F, modes, 1 + d): the factors of the `monomials`."""
     tables, fields, faces = form.tables, form.model.fields.count, form.tables.faces
-    plain, count = monomials(tables), len(form.traced)
+    plain = monomials(tables)
     candidates = np.einsum("fg,nmN->nfgmN", np.eye(fields, dtype=form.dtype), plain)
     candidates = candidates.reshape(len(tables), fields, -1, tables.size)
     inside, jumps, *_ = form.applied(candidates)

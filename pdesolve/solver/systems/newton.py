@@ -15,10 +15,11 @@ from pdesolve.arrays import Array
 from pdesolve.deadline import check_time
 from pdesolve.solver.systems.boundary import Dependent
 from pdesolve.solver.systems.interior import Jacobian, Jets, Terms
-from pdesolve.solver.systems.linearisation import Linearisation, Residual, System
+from pdesolve.solver.systems.linearisation import Linearisation, Residual
 from pdesolve.solver.systems.modes import centred
 from pdesolve.solver.systems.norms import is_firm, norms, spreads
 from pdesolve.solver.systems.scales import own_terms
+from pdesolve.solver.systems.system import System
 from pdesolve.solver.systems.tables import Tables
 
 _REUSE = 0.2

@@ -20,7 +20,7 @@ from pdesolve.solver.energy.refinement import (
     shrinking,
     turned_roughness,
 )
-from pdesolve.solver.systems.estimate import Appraisal
+from pdesolve.solver.systems.appraisal import Appraisal
 from pdesolve.solver.systems.grading import SystemGrader
 from pdesolve.spaces.legendre import degrees
 

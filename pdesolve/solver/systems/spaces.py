@@ -102,7 +102,7 @@ class Spaces:
         self.functions[rows] = self._spread(np.array(found), rows)
 
     def particular(self, inside: Array) -> Array | None:
-        """The least functions that cancel the moments of residuals (n, F, k, N), if they have any."""
+        """The least functions that cancel the moments of residuals, if those have any."""
         moments = inside.swapaxes(1, 2)[:, :, self._tested]
         if not moments.any():
             return None

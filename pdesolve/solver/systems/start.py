@@ -83,8 +83,8 @@ class Start:
             else 0 * _LEVELS + (1e-100 if s.axes else self.factors[s.field, 0])
             for s in rows.slots.values()
         }
-        where = (each[:, :1].repeat(len(_LEVELS), axis=1) for each in (point, normals))
-        values = sampled(self._model.places[region], rows, rows.values, *where, jets)
+        points, normals = (each[:, :1].repeat(len(_LEVELS), axis=1) for each in (point, normals))
+        values = sampled(self._model.places[region], rows, rows.values, points, normals, jets)
         for row in own:
             line = np.real(values[row]) + 0 * _LEVELS
             with np.errstate(all="ignore"):
@@ -102,7 +102,7 @@ def _by_unknown(model: Model, guess: Any) -> dict[range, Any]:
     fields = model.fields
     if isinstance(guess, Solution):
         shared = [e for e in fields.expressions if (e.detail or USUAL) in guess.fields.unknowns]
-        given = dict.fromkeys(shared, guess)
+        given: dict[Any, Any] = dict.fromkeys(shared, guess)
     elif isinstance(guess, Mapping):
         given = dict(guess)
     else:

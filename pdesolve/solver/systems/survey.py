@@ -21,7 +21,7 @@ from pdesolve.solver.systems.tables import Tables
 
 
 class Survey(NamedTuple):
-    """modes: the `null_space`. sizes: (F,), about those that the data give the unknowns, or zero."""
+    """modes: the `null_space`. sizes: (F,), about what the data make of each field."""
 
     modes: Array
     sizes: Array

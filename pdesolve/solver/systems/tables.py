@@ -76,9 +76,9 @@ class Tables:
         self, model: Model, cells: Sequence[Any], degree: int, earlier: Tables | None = None
     ) -> None:
         self.model, self.dim, self.degree = model, model.dim, degree
-        self.patches = patches = Patches(
-            model.partition, cells, degree, earlier and earlier.patches
-        )
+        known = earlier.patches if earlier else None
+        self.patches: Patches = Patches(model.partition, cells, degree, known)
+        patches = self.patches
         self.size, scale = degrees(self.dim, degree).shape[1], model.partition.frame.scale
         self.measure, self.half = patches.measure * scale**self.dim, patches.half * scale
         self.faces, shifts, factors = _joined(model, patches)
@@ -151,7 +151,7 @@ class Tables:
     def _spikes(self) -> Iterator[tuple[int, Any, Array]]:
         """A source on the edge between patches is shared among them."""
         patches, low = self.patches, self._defects.shape[2]
-        for point, strengths, *_ in self.model.sources:
+        for point, strengths in self.model.sources:
             gaps = np.maximum(patches.lower - point, point - patches.upper).max(axis=1)
             near = np.flatnonzero(gaps < 1e-11).tolist()
             rows = [row for row in near if patches.cells[row].contains(point[:, None], 1e-11)[0]]
@@ -278,11 +278,11 @@ def _joined(model: Model, patches: Patches) -> tuple[Faces, Array, Array]:
     """All faces, with periodic ones as inner ones, and the shift and factor of each inner one."""
     faces, extents = patches.faces, patches.upper - patches.lower
     parts, shifts, factors = [faces], [np.zeros((faces.inner, model.dim))], [np.ones(faces.inner)]
-    for part, condition in enumerate(model.conditions):
+    for index, condition in enumerate(model.conditions):
         if isinstance(condition, Periodic):
-            found: list[Any] = model.partition.matches(patches.cells, part, condition.image)
+            found: list[Any] = model.partition.matches(patches.cells, index, condition.image)
             if model.dim == 3:
-                found = [Meeting(*each, each[2].lower, each[2].upper) for each in found]
+                found = [Meeting(i, j, face, face.lower, face.upper) for i, j, face in found]
             parts.append(sampled_faces(found, extents, patches.count))
             shifts.append(np.tile(condition.shift, (parts[-1].inner, 1)))
             factors.append(np.full(parts[-1].inner, condition.factor))
