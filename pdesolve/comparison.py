@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
@@ -17,10 +18,12 @@ from pdesolve.arrays import Array
 from pdesolve.discretisation.norms import DEFAULT_TOL
 from pdesolve.equations.formulas import Formulas
 from pdesolve.equations.problem import Problem, check_problem
-from pdesolve.errors import InputError, PDESolveError
+from pdesolve.errors import ConvergenceError, InputError, PDESolveError
 from pdesolve.features.ridge import RidgeFeatures
 from pdesolve.fem import highest_order
-from pdesolve.fem.convergence import remaining_error, sample_points
+from pdesolve.fem.api import Baseline
+from pdesolve.fem.convergence import by_unknown, norm_of, sample_points, worst_remaining
+from pdesolve.fem.given import given_values
 from pdesolve.solver.api import solve
 
 if TYPE_CHECKING:
@@ -56,8 +59,25 @@ def relative_distance(function: Any, reference: Any, points: Array) -> float:
     Each of the two is a callable, a SymPy expression, a number or its values at the points.
     """
     wanted = _values(reference, points)
-    scale = np.linalg.norm(wanted) or np.sqrt(len(wanted))
-    return float(np.linalg.norm(_values(function, points) - wanted) / scale)
+    return _distance([_values(function, points)], [wanted], np.zeros(1))
+
+
+def _distance(found: list[Array], wanted: list[Array], floors: Array) -> float:
+    """The largest relative one, between values by unknown."""
+    gaps = [np.linalg.norm(a - b) / norm_of(b, floor) for a, b, floor in zip(found, wanted, floors)]
+    return float(np.max(gaps))
+
+
+def _exact(problem: Problem, exact: Any, points: Array) -> list[Array]:
+    """Its values by unknown."""
+    fields = problem.fields
+    if problem.is_scalar:
+        values = {0: _values(exact, points)}
+    elif len(values := given_values(fields, exact, points, "exact")) < fields.count:
+        raise InputError(f"exact= needs a value for each of {fields}. Give all of them, or none.")
+    if not np.isfinite(list(values.values())).all():
+        raise InputError("The exact solution is not finite everywhere in the domain. Check it.")
+    return [np.array([values[field] for field in span]) for span in fields.spans.values()]
 
 
 def _values(function: Any, points: Array) -> Array:
@@ -91,13 +111,13 @@ def _next_fits(runs: list[Run], growth: float, seconds: float) -> bool:
 
 
 def refinements(
-    problem: Problem, order: int, seconds: float = 2.0, least: int = 1
+    problem: Problem, order: int, seconds: float = 2.0, least: int = 1, guess: Any = None
 ) -> Iterator[Run]:
     """`fem.refinements`, timed, for about `seconds` in all, but on `least` meshes.
 
     A mesh that fine details of the outline keep from growing is left out.
     """
-    solutions, unknowns = fem.refinements(problem, order), 0
+    solutions, unknowns = fem.refinements(problem, order, guess=guess), 0
     runs: list[Run] = []
     while len(runs) < least or _next_fits(runs, 3.0, seconds):
         try:
@@ -139,9 +159,11 @@ class Comparison:
     """The runs of `compare`. It prints as a table.
 
     reference: what the errors are measured against, "exact solution" or "pdesolve".
-    difference: the relative L² distance between pdesolve and the finest FEM solution.
+    difference: the relative L² distance between pdesolve and the finest FEM solution. With several
+        unknowns, it and all errors are the largest over them.
     fem_change: how far that FEM solution moved in its last refinement, or None if it had none.
     fem_estimate: its error, from the last two such changes; None unless they fell.
+    is_scalar: whether the problem is, as the prescribed basis and the plain network need.
     """
 
     rows: list[Row]
@@ -151,6 +173,7 @@ class Comparison:
     fem_estimate: float | None
     solution: Any
     finest: fem.FEMSolution
+    is_scalar: bool = True
 
     @property
     def _error_label(self) -> str:
@@ -174,9 +197,9 @@ class Comparison:
         else:
             lines.append(f"Its own error is estimated at {self.fem_estimate:.1e}.")
         methods = [row.method for row in self.rows]
-        if methods.count(_PRESCRIBED) < methods.count("pdesolve"):
+        if self.is_scalar and methods.count(_PRESCRIBED) < methods.count("pdesolve"):
             lines.append("The prescribed basis did not reach the tolerance in its time.")
-        if _NETWORK not in methods:
+        if self.is_scalar and _NETWORK not in methods:
             lines.append("One plain network cannot solve this problem.")
         return "\n".join(lines)
 
@@ -238,13 +261,16 @@ def compare(
     exact: Any = None,
     *,
     seconds: float = 4.0,
+    guess: Any = None,
     activation: str = "gaussian",
     offsets: str = "midpoint",
 ) -> Comparison:
     """Solve in both bases, in one plain network and at each FEM order, and measure all of them.
 
     tol: as for `solve`. Two looser tolerances are run too.
-    exact: a SymPy expression or a callable. Without it, errors are distances to pdesolve's answer.
+    exact: a SymPy expression or a callable, or a dict of them by unknown. Without it, errors are
+        distances to pdesolve's answer.
+    guess: where both pdesolve and the finite elements start on a nonlinear problem.
     seconds: about the time to give to the other methods, which refine while it lasts.
     activation, offsets: those of the prescribed basis and of the plain network.
     """
@@ -252,45 +278,51 @@ def compare(
         raise InputError(f"seconds is a time, like 10; got {seconds!r}.")
     check_problem(problem)
     dim, points = problem.domain.dim, sample_points(problem.domain, revolved=problem.axisymmetric)
-    wanted = None if exact is None else _values(exact, points)
-    if wanted is not None and not np.isfinite(wanted).all():
-        raise InputError("The exact solution is not finite everywhere in the domain. Check it.")
+    wanted = None if exact is None else _exact(problem, exact, points)
     fem.require_mesher(dim)
+    highest, lowest = highest_order(dim), 1 if problem.is_scalar else Baseline(problem, 2).lowest
     tol = DEFAULT_TOL[dim] if tol is None else tol
     family: dict[str, Any] = {"activation": activation, "offsets": offsets}
-    solver = partial(solve, problem, **family)
+    solver = partial(solve, problem, guess=guess, **family)
     runs = _tolerances(solver, tol)
     solution = runs[-1].solution
-    runs += _prescribed(solver, tol, max(seconds, _PATIENCE))
-    ours = solution(*points)
-    reference = ours if wanted is None else wanted
-
-    def measured(run: Run) -> Row:
-        itself = wanted is None and run.solution is solution
-        return Row(*run[:3], None if itself else relative_distance(run.solution, reference, points))
-
-    highest = highest_order(dim)
-    rows = [*map(measured, runs), *map(measured, _networks(problem, family, seconds / 8))]
-    for order in range(1, highest + 1):
+    if problem.is_scalar:
+        runs += _prescribed(solver, tol, max(seconds, _PATIENCE))
+        runs += _networks(problem, family, seconds / 8)
+    ours = by_unknown(solution, points)
+    reference = wanted or ours
+    records = [
+        (
+            run[:3],
+            None if not wanted and run.solution is solution else by_unknown(run.solution, points),
+        )
+        for run in runs
+    ]
+    for order in range(lowest, highest + 1):
         # The highest order is the check on pdesolve, so it gets more meshes and time.
-        share, least = (1 / 2, 3) if order == highest else (3 / 8 / (highest - 1), 1)
-        runs = []
-        for run in refinements(problem, order, share * seconds, least):
-            runs = [*runs[-2:], run]
-            rows.append(measured(run))
-            if len(runs) >= max(2, least) and (rows[-1].error or 0) < max(tol / 10, 1e-13):
-                break
-    samples = [run.solution(*points) for run in runs]
-    change = relative_distance(samples[-2], samples[-1], points) if len(runs) > 1 else None
-    estimate = remaining_error(samples)
+        share, least = (1 / 2, 3) if order == highest else (3 / 8 / (highest - lowest), 1)
+        samples = []
+        with suppress(*[ConvergenceError] * (order < highest)):
+            for run in refinements(problem, order, share * seconds, least, guess):
+                samples.append(by_unknown(finest := run.solution, points))
+                records.append((run[:3], samples[-1]))
+                error = _distance(samples[-1], reference, finest.floors)
+                if len(samples) >= max(2, least) and error < max(tol / 10, 1e-13):
+                    break
+    distance = partial(_distance, floors=finest.floors)
+    estimate = worst_remaining(samples, finest.floors)
     return Comparison(
-        rows,
+        [
+            Row(*cost, None if found is None else distance(found, reference))
+            for cost, found in records
+        ],
         "pdesolve" if wanted is None else "exact solution",
-        relative_distance(ours, samples[-1], points),
-        change,
+        distance(ours, samples[-1]),
+        distance(samples[-2], samples[-1]) if len(samples) > 1 else None,
         estimate if estimate < np.inf else None,
         solution,
-        runs[-1].solution,
+        finest,
+        problem.is_scalar,
     )
 
 

@@ -5,9 +5,10 @@ It shares the problem and the geometry with the least-squares solver, and none o
 
 from pdesolve.fem.adaptive import refinements
 from pdesolve.fem.algebra import TooLargeError
-from pdesolve.fem.api import FEMSolution, highest_order, solve
+from pdesolve.fem.api import highest_order, solve
 from pdesolve.fem.convergence import converge
 from pdesolve.fem.solid import require_mesher
+from pdesolve.fem.solution import FEMSolution
 
 __all__ = [
     "FEMSolution",

@@ -1,32 +1,35 @@
 """A sequence of ever finer meshes, steered by the residual indicator."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from pdesolve.arrays import Array
-from pdesolve.equations.interface import Periodic, Statement
+from pdesolve.equations.interface import Periodic
+from pdesolve.equations.model import Model
 from pdesolve.equations.problem import Problem
-from pdesolve.fem.api import Baseline, FEMSolution
+from pdesolve.fem.api import Baseline
 from pdesolve.fem.bisection import RefinableMesh
-from pdesolve.fem.indicator import indicators
+from pdesolve.fem.indicator import indicators, kinks
 from pdesolve.fem.line import RefinableLine
-from pdesolve.fem.mesh import Mesh
+from pdesolve.fem.mesh import Mesh, Stated
 from pdesolve.fem.sizing import corner_singularity
+from pdesolve.fem.solution import FEMSolution
 from pdesolve.fem.tetrahedra import bisected, layered
 
 GROWTH = 2.5
 
 
-def refinements(problem: Problem, order: int = 2) -> Iterator[FEMSolution]:
+def refinements(problem: Problem, order: int = 2, *, guess: Any = None) -> Iterator[FEMSolution]:
     """Solutions with about 2.5 times the unknowns of the last, until a `TooLargeError`.
 
     The first mesh is three times as coarse as that of `solve`. Each next one is made afresh with a
     smaller size until adapting promises to halve the unknowns. From then on the cells with the
     largest indicators are split. In 3D, each mesh gets thin cells along its re-entrant edges.
     """
-    yield from refined(Baseline(problem, order, stretch=True))
+    yield from refined(Baseline(problem, order, stretch=True, guess=guess))
 
 
 def refined(baseline: Baseline) -> Iterator[FEMSolution]:
@@ -65,7 +68,10 @@ def _errors(baseline: Baseline, solution: FEMSolution, parents: Array | None = N
     A point source has infinite energy, so in the plane the distance to it weights the indicators.
     """
     statement, topology = baseline.statement, solution.space.topology
-    errors = indicators(statement, baseline.forms, solution.space, solution.values)
+    if isinstance(statement, Model):
+        errors = kinks(statement, solution)
+    else:
+        errors = indicators(statement, baseline.forms, solution.space, solution.values)
     if statement.dim == 2 and statement.sources:
         tree = KDTree([source.point for source in statement.sources])
         errors *= tree.query(topology.p.T)[0][topology.t].max(axis=0)
@@ -96,7 +102,7 @@ def _adapted_solid(mesh: Mesh, errors: Array) -> Mesh:
 
 
 def _adapt(
-    statement: Statement, refinable: RefinableMesh | RefinableLine, errors: Array, order: int
+    statement: Stated, refinable: RefinableMesh | RefinableLine, errors: Array, order: int
 ) -> bool:
     """Split the worst cells until there are `GROWTH` times as many. False if none can be split.
 

@@ -1,21 +1,24 @@
 """Constraints among the unknowns, and the sparse solve."""
 
 from collections.abc import Callable
+from functools import cache, partial
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
-from scipy.sparse.linalg import LinearOperator, cg, splu
+from scipy.sparse.linalg import LinearOperator, cg, gmres, splu
 from scipy.spatial import KDTree
 
 from pdesolve.arrays import Array
 from pdesolve.equations.interface import Floating, Periodic, Statement
 from pdesolve.errors import IllPosedError, InputError, PDESolveError
 from pdesolve.fem.assembly import System
+from pdesolve.fem.mesh import Stated
 from pdesolve.fem.space import Space
 
 _SMALLEST_MULTIGRID = 4000
 _LARGEST_FACTORED_SOLID = 30_000
+_SINGULAR = "The finite element matrix is singular: the problem has no unique solution."
 
 
 class TooLargeError(InputError):
@@ -24,7 +27,7 @@ class TooLargeError(InputError):
 
 def nodal_values(statement: Statement, space: Space, system: System, imbalance: float) -> Array:
     """The solution at the nodes. `imbalance` is what discretisation may leave of a zero sum."""
-    leaders, factors = _links(statement, space, system.held)
+    leaders, factors = links(statement, space, system.held)
     free = ~system.held[leaders]
     known = np.where(free, 0, factors * system.values[leaders])
     columns = np.unique(leaders[free], return_inverse=True)[1]
@@ -64,7 +67,7 @@ def _narrowed(values: Array) -> Array:
     return values if values.imag.any() else values.real
 
 
-def _links(statement: Statement, space: Space, held: Array) -> tuple[Array, Array]:
+def links(statement: Stated, space: Space, held: Array) -> tuple[Array, Array]:
     """Each unknown as a factor times a leading one, by floating and periodic conditions."""
     leaders, factors = np.arange(space.count), np.ones(space.count, dtype=complex)
     settled = held.copy()
@@ -198,16 +201,14 @@ def _for_complex(
     return lambda load: solve(load.real) + 1j * (solve(load.imag) if load.imag.any() else 0)
 
 
-def _factored(matrix: sparse.csr_array) -> Callable[[Array], Array]:
+def _factored(matrix: sparse.csr_array, pivoting: float = 1e-3) -> Callable[[Array], Array]:
     try:
         # Relaxed supernodes can make this ordering ten times slower.
         return splu(
-            matrix.tocsc(), "MMD_AT_PLUS_A", 1e-3, relax=1, options={"SymmetricMode": True}
+            matrix.tocsc(), "MMD_AT_PLUS_A", pivoting, relax=1, options={"SymmetricMode": True}
         ).solve
     except RuntimeError:
-        raise IllPosedError(
-            "The finite element matrix is singular: the problem has no unique solution."
-        ) from None
+        raise IllPosedError(_SINGULAR) from None
 
 
 def _two_level(matrix: sparse.csr_array, linear: sparse.csr_array) -> Callable[[Array], Array]:
@@ -215,8 +216,6 @@ def _two_level(matrix: sparse.csr_array, linear: sparse.csr_array) -> Callable[[
 
     Multigrid takes over unless the matrix proves symmetric and definite.
     """
-    from pyamg.relaxation.relaxation import gauss_seidel
-
     probe = np.cos(np.arange(matrix.shape[0]))
     skew = np.linalg.norm(matrix @ probe - probe @ matrix) / np.linalg.norm(matrix @ probe)
     if skew > 1e-10 or not linear.shape[1]:
@@ -225,14 +224,7 @@ def _two_level(matrix: sparse.csr_array, linear: sparse.csr_array) -> Callable[[
     factors = splu(coarse, "MMD_AT_PLUS_A", 0, relax=1, options={"SymmetricMode": True})
     if np.ptp(np.sign(factors.U.diagonal())):
         return _multigrid(matrix)
-    matrix.indices, matrix.indptr = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
-
-    def cycle(residual: Array) -> Array:
-        values = np.zeros_like(residual)
-        gauss_seidel(matrix, values, residual, sweep="forward")
-        values += linear @ factors.solve((residual - matrix @ values) @ linear)
-        gauss_seidel(matrix, values, residual, sweep="backward")
-        return values
+    cycle = _cycle(matrix, linear, factors.solve)
 
     def solve(load: Array) -> Array:
         preconditioner = LinearOperator(matrix.shape, cycle, dtype=float)
@@ -240,6 +232,81 @@ def _two_level(matrix: sparse.csr_array, linear: sparse.csr_array) -> Callable[[
         return _multigrid(matrix)(load) if stalled else values
 
     return solve
+
+
+def _cycle(
+    matrix: sparse.csr_array, linear: sparse.csr_array, coarse: Callable[[Array], Array]
+) -> Callable[[Array], Array]:
+    from pyamg.relaxation.relaxation import gauss_seidel
+
+    matrix.indices, matrix.indptr = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
+
+    def cycle(residual: Array) -> Array:
+        values = np.zeros_like(residual)
+        gauss_seidel(matrix, values, residual, sweep="forward")
+        values += linear @ coarse((residual - matrix @ values) @ linear)
+        gauss_seidel(matrix, values, residual, sweep="backward")
+        return values
+
+    return cycle
+
+
+def system_solver(
+    matrix: sparse.csr_array, count: int, linear: sparse.csr_array | None
+) -> Callable[[Array], Array]:
+    """For a scaled matrix whose unknowns from `count` on are pressures.
+
+    Given the `linear` elements of a solid, it is GMRES, with a two-level cycle for the others.
+    """
+    if linear is None or matrix.shape[0] <= _SMALLEST_MULTIGRID or not linear.shape[1]:
+        return _regularised(matrix, count)
+    main, beside = matrix[:count, :count], matrix[:count, count:]
+    cycle = _cycle(main, linear, _factored(sparse.csr_array(linear.T @ (main @ linear))))
+    schur = matrix.diagonal()[count:] - (matrix[count:, :count] * beside.T) @ (1 / main.diagonal())
+    schur = np.where(schur, schur, 1)
+    direct = cache(partial(_regularised, matrix, count))
+
+    def guessed(residual: Array) -> Array:
+        pressures = residual[count:] / schur
+        return np.append(cycle(residual[:count] - beside @ pressures), pressures)
+
+    def solve(load: Array) -> Array:
+        load = load.astype(matrix.dtype)
+        operator = LinearOperator(matrix.shape, lambda x: matrix @ guessed(x), dtype=matrix.dtype)
+        values = guessed(gmres(operator, load, rtol=1e-9, restart=200, maxiter=3)[0])
+        if np.linalg.norm(matrix @ values - load) <= 1e-6 * np.linalg.norm(load):
+            return values
+        _check_factorable(len(load))
+        return direct()(load)
+
+    return solve
+
+
+def _regularised(matrix: sparse.csr_array, count: int) -> Callable[[Array], Array]:
+    """Factors, with a little on the pressures' diagonal to spare pivoting, and refinement."""
+    if count == matrix.shape[0]:
+        return _factored(matrix)
+    signs = (matrix[count:, :count] * matrix[:count, count:].T) @ matrix.diagonal()[:count].conj()
+    shifts = np.append(np.zeros(count), -1e-9 * np.sign(signs))
+    inverse = _factored(matrix + sparse.diags_array(shifts), 1e-12)
+    operator = LinearOperator(matrix.shape, lambda x: matrix @ inverse(x), dtype=matrix.dtype)
+
+    def solve(load: Array) -> Array:
+        values = inverse(gmres(operator, load, rtol=1e-7, restart=20, maxiter=1)[0])
+        values += inverse(load - matrix @ values)
+        if np.linalg.norm(matrix @ values - load) > 1e-6 * np.linalg.norm(load):
+            raise IllPosedError(_SINGULAR)
+        return values
+
+    return solve
+
+
+def _check_factorable(count: int) -> None:
+    if count > _LARGEST_FACTORED_SOLID:
+        raise TooLargeError(
+            f"Multigrid stalls on these {count:,} unknowns, and they are too many to factor. "
+            "Choose a larger size."
+        )
 
 
 def _thinned(matrix: sparse.csr_matrix, constant: Array) -> sparse.csr_matrix:
@@ -258,7 +325,6 @@ def _thinned(matrix: sparse.csr_matrix, constant: Array) -> sparse.csr_matrix:
 def _multigrid(matrix: sparse.csr_array) -> Callable[[Array], Array]:
     """GMRES with algebraic multigrid, as factors fill up in 3D; factors where that stalls."""
     import pyamg
-    from scipy.sparse.linalg import gmres
 
     scales = 1 / np.sqrt(abs(matrix.diagonal()))
     scaled = sparse.csr_matrix(matrix * scales * scales[:, None])
@@ -279,11 +345,7 @@ def _multigrid(matrix: sparse.csr_array) -> Callable[[Array], Array]:
         values, _ = gmres(scaled, wanted, rtol=1e-9, restart=150, maxiter=3, M=preconditioner)
         if np.linalg.norm(scaled @ values - wanted) <= 1e-7 * np.linalg.norm(wanted):
             return scales * values
-        if len(load) > _LARGEST_FACTORED_SOLID:
-            raise TooLargeError(
-                f"Multigrid stalls on these {len(load):,} unknowns, and they are too many to "
-                "factor. Choose a larger size."
-            )
+        _check_factorable(len(load))
         return _factored(matrix)(load)
 
     return solve

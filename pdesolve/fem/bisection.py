@@ -4,8 +4,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from pdesolve.arrays import Array
-from pdesolve.equations.interface import Periodic, Statement
-from pdesolve.fem.mesh import Mesh
+from pdesolve.equations.interface import Periodic
+from pdesolve.fem.mesh import Mesh, Stated
 from pdesolve.fem.segments import halves
 from pdesolve.geometry.meshfiles.outline import SIDES
 
@@ -13,7 +13,7 @@ from pdesolve.geometry.meshfiles.outline import SIDES
 class RefinableMesh:
     """Holds `mesh`, and which span of a curved edge of the first mesh each curved edge is."""
 
-    def __init__(self, statement: Statement, mesh: Mesh) -> None:
+    def __init__(self, statement: Stated, mesh: Mesh) -> None:
         self.mesh, self._first_bulge = mesh, mesh.bulge
         self._periodic = [
             (part, condition)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from numbers import Real
+from typing import Any
 
 import numpy as np
 from scipy.stats import qmc
@@ -11,7 +12,8 @@ from pdesolve.equations.problem import Problem, check_problem
 from pdesolve.errors import InputError, ToleranceError
 from pdesolve.fem.adaptive import refined
 from pdesolve.fem.algebra import TooLargeError
-from pdesolve.fem.api import Baseline, FEMSolution, highest_order
+from pdesolve.fem.api import Baseline, highest_order
+from pdesolve.fem.solution import FEMSolution
 from pdesolve.geometry.domain import Domain
 
 _NOISE = 1e-8
@@ -32,7 +34,23 @@ def sample_points(domain: Domain, count: int = 4000, revolved: bool = False) -> 
     return points[:, domain.contains(*points)][:, :count]
 
 
-def remaining_error(samples: Sequence[Array]) -> float:
+def by_unknown(solution: Any, points: Array) -> list[Array]:
+    """The values of a solution of either kind."""
+    return [solution[unknown](*points) for unknown in solution.fields.expressions]
+
+
+def norm_of(values: Array, floor: float = 0.0) -> float:
+    """What an error in these values (..., m) is relative to; absolute if they are zero."""
+    unit = np.sqrt(values.shape[-1])
+    return float(max(np.linalg.norm(values), floor * unit) or unit)
+
+
+def worst_remaining(samples: Sequence[list[Array]], floors: Array) -> float:
+    """The largest `remaining_error` of solutions that are sampled `by_unknown`."""
+    return max(map(remaining_error, zip(*samples), floors))
+
+
+def remaining_error(samples: Sequence[Array], floor: float = 0.0) -> float:
     """The relative L² error of the last of these solutions, given by their values at some points.
 
     It is the sum of the changes to come, if they fall as the last two did, but by 2.5 times
@@ -40,14 +58,14 @@ def remaining_error(samples: Sequence[Array]) -> float:
     """
     if len(samples) < 3:
         return np.inf
-    scale = np.linalg.norm(samples[-1]) or np.sqrt(len(samples[-1]))
-    before, last = (np.linalg.norm(np.diff(samples[-3:], axis=0), axis=1) / scale).tolist()
+    changes = np.diff(samples[-3:], axis=0).reshape(2, -1)
+    before, last = (np.linalg.norm(changes, axis=1) / norm_of(samples[-1], floor)).tolist()
     if last <= _NOISE:
         return last
     return last * max(2 / 3, last / (before - last)) if last < before else np.inf
 
 
-def converge(problem: Problem, tol: float) -> FEMSolution:
+def converge(problem: Problem, tol: float, *, guess: Any = None) -> FEMSolution:
     """The first of the `refinements` at the highest order whose `error_estimate` is within `tol`.
 
     tol: bounds the estimate of the relative L² error.
@@ -58,15 +76,15 @@ def converge(problem: Problem, tol: float) -> FEMSolution:
         raise InputError(f"tol is a relative error from 1e-12 to below 1, like 1e-3; got {tol!r}.")
     # Quadratic patches that turn by θ stray by about θ⁴ / 200 radii, and bisection keeps them.
     turn = (10 * float(tol)) ** 0.25
-    baseline = Baseline(problem, highest_order(problem.domain.dim), turn, stretch=True)
+    baseline = Baseline(problem, highest_order(problem.domain.dim), turn, stretch=True, guess=guess)
     points = sample_points(problem.domain, revolved=problem.axisymmetric)
     reason = "The cells cannot be split any further."
-    samples: list[Array] = []
+    samples: list[list[Array]] = []
     solution = None
     try:
         for solution in refined(baseline):
-            samples.append(solution(*points))
-            solution.error_estimate = remaining_error(samples)
+            samples.append(by_unknown(solution, points))
+            solution.error_estimate = worst_remaining(samples, solution.floors)
             if solution.error_estimate <= tol:
                 return solution
     except TooLargeError:

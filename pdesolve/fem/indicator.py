@@ -1,11 +1,13 @@
-"""The standard residual error indicator of a finite element solution."""
+"""The error indicators of a finite element solution."""
 
 import numpy as np
 
 from pdesolve.arrays import Array
 from pdesolve.equations.divergence import DivergenceForm
 from pdesolve.equations.interface import Statement
+from pdesolve.equations.model import Model
 from pdesolve.fem.assembly import flux_weights
+from pdesolve.fem.solution import FEMSolution
 from pdesolve.fem.space import Space, barycentric
 from pdesolve.fem.triangle_rules import simplex_rule
 from pdesolve.geometry.interface import Rule
@@ -52,6 +54,32 @@ def indicators(
         shares[facets] += stretch[facets] * (abs(misfits) ** 2 / stiffness @ weights)
     shares[topology.f2t[1] < 0] = 0
     return np.sqrt(squares + shares[topology.t2f].sum(axis=0) / (2 * space.order))
+
+
+def kinks(model: Model, solution: FEMSolution) -> Array:
+    """For any equations: how far each cell's gradients are from their means at its nodes.
+
+    The means are by region, and each unknown counts relative to the norm of its own gradient.
+    """
+    space, cells = solution.space, np.arange(len(solution.space.regions))
+    reference, local = space.element.doflocs.T, solution.local(cells)
+    _, inverse, determinant = space.geometry(cells, reference)
+    keys = space.cell_dofs * len(model.forms) + space.regions[:, None]
+    groups = np.unique(keys, return_inverse=True)[1].reshape(keys.shape)
+    slopes, squares = space.shapes(reference)[1].swapaxes(0, 1), np.zeros(len(cells))
+    measures, counts = abs(determinant).mean(axis=1), np.bincount(groups.ravel())
+    for span, floor in zip(model.fields.spans.values(), solution.floors):
+        if model.halves[span[0]]:
+            gradients = np.einsum("jicn,fjcn->cnfi", inverse, local[span, None] @ slopes)
+            sums = np.zeros((len(counts), *gradients.shape[2:]), gradients.dtype)
+            np.add.at(sums, groups, gradients)
+            misfits = gradients - sums[groups] / counts[groups, None, None]
+            own, whole = (
+                measures * (abs(e) ** 2).mean(axis=(1, 2, 3)) for e in (misfits, gradients)
+            )
+            least = (floor + 1e-8 * abs(local[span]).max()) ** 2 * measures.sum()
+            squares += own / (whole.sum() + least or 1)
+    return np.sqrt(squares)
 
 
 def _sheets(

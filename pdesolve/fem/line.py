@@ -6,8 +6,7 @@ from skfem.element import ElementH1
 from skfem.refdom import RefLine
 
 from pdesolve.arrays import Array
-from pdesolve.equations.interface import Statement
-from pdesolve.fem.mesh import Mesh, parabolas
+from pdesolve.fem.mesh import Mesh, Stated, parabolas
 from pdesolve.fem.sizing import Sizing
 
 
@@ -26,7 +25,7 @@ class ElementLine(ElementH1):
         return polynomial.polyval(X[0], shape), polynomial.polyval(X, polynomial.polyder(shape))
 
 
-def line_mesh(statement: Statement, sizing: Sizing) -> Mesh:
+def line_mesh(statement: Stated, sizing: Sizing) -> Mesh:
     """With a node at each interface, point source and line of gridded data."""
     cells, lines = statement.partition.cells, np.concatenate([[], *statement.lines])
     places = []

@@ -4,6 +4,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from pdesolve.arrays import Array
+from pdesolve.equations.interface import Statement
+from pdesolve.equations.model import Model
+
+Stated = Statement | Model
+"""A compiled problem of either kind. Meshes need only what the two share."""
 
 
 class Mesh(NamedTuple):

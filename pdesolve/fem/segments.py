@@ -6,8 +6,9 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from pdesolve.arrays import Array, ranges
-from pdesolve.equations.interface import Image, Periodic, Statement
+from pdesolve.equations.interface import Image, Periodic
 from pdesolve.errors import InputError
+from pdesolve.fem.mesh import Stated
 from pdesolve.fem.sizing import Sizing
 from pdesolve.geometry.interface import Face
 from pdesolve.geometry.meshfiles.topology import components
@@ -44,7 +45,7 @@ class _Curve(NamedTuple):
         return count if length > 1e-10 else 0
 
 
-def _curves(statement: Statement) -> list[_Curve]:
+def _curves(statement: Stated) -> list[_Curve]:
     partition: Any = statement.partition
     conditions, cells, slits = statement.conditions, partition.cells, partition.slits()
     paired = {face for _, *faces in slits for face in faces}
@@ -80,7 +81,7 @@ class Segments:
     A periodic image is split with its source, so that their nodes match.
     """
 
-    def __init__(self, statement: Statement, sizing: Sizing) -> None:
+    def __init__(self, statement: Stated, sizing: Sizing) -> None:
         self._curves = curves = _curves(statement)
         self._flat = np.array([curve.face.flat for curve in curves])
         self._sources = np.array([curve.source for curve in curves])

@@ -9,6 +9,8 @@ from scipy.spatial import KDTree
 from pdesolve.arrays import Array
 from pdesolve.equations.divergence import DivergenceForm
 from pdesolve.equations.interface import Floating, Local, Statement
+from pdesolve.equations.model import Model
+from pdesolve.fem.mesh import Stated
 from pdesolve.geometry.interface import Corner
 
 _SMALLEST = 1e-8
@@ -18,7 +20,7 @@ _RADIANS_PER_ELEMENT = {1: (0.02, 0.15, 0.4, 0.8), 2: (0.15, 0.6, 1.2, 1.8), 3: 
 _DEFAULT_UNKNOWNS = {1: 50_000, 2: 200_000, 3: 100_000}
 
 
-def extent(statement: Statement) -> float:
+def extent(statement: Stated) -> float:
     """The length to resolve: the bounding box's longest side, or less for a thin domain."""
     cells = statement.partition.cells
     lower, upper = np.min([c.lower for c in cells], 0), np.max([c.upper for c in cells], 0)
@@ -27,19 +29,20 @@ def extent(statement: Statement) -> float:
     return float(min((upper - lower).max(), _THICKNESSES[statement.dim] * thickness))
 
 
-def expected_unknowns(statement: Statement, order: int, size: float) -> float:
+def expected_unknowns(statement: Stated, order: int, size: float) -> float:
     """About how many unknowns a uniform mesh has."""
     measure = sum(cell.measure for cell in statement.partition.cells)
+    measure *= statement.fields.count if isinstance(statement, Model) else 1
     return (1, 1.3, 2.2)[statement.dim - 1] * measure * min(order / size, 1e50) ** statement.dim
 
 
-def suitable_size(statement: Statement, forms: list[DivergenceForm], order: int) -> float:
+def suitable_size(statement: Stated, forms: list[DivergenceForm], order: int) -> float:
     """A size that resolves the domain, waves and layers, as far as a quick solve allows.
 
     Waves are resolved at any price, since a mesh that misses them is wrong everywhere.
     """
     dim = statement.dim
-    wavenumber, rate = rates(statement, forms)
+    wavenumber, rate = (0.0, 0.0) if isinstance(statement, Model) else rates(statement, forms)
     size = extent(statement) / _ELEMENTS_ACROSS[dim][order - 1]
     size /= max(1, size * rate / _RADIANS_PER_ELEMENT[dim][order - 1])
     size *= max(1, expected_unknowns(statement, order, size) / _DEFAULT_UNKNOWNS[dim]) ** (1 / dim)
@@ -82,7 +85,7 @@ class Sizing:
 
     def __init__(
         self,
-        statement: Statement,
+        statement: Stated,
         order: int,
         size: float,
         turn: float = 0.5,
@@ -115,7 +118,7 @@ class Sizing:
         return np.maximum(factors * distances**powers, innermost).min(axis=1).clip(max=self.size)
 
 
-def _singularities(statement: Statement, radius: float) -> list[_Singularity]:
+def _singularities(statement: Stated, radius: float) -> list[_Singularity]:
     """Corners, point sources, holes and peaks.
 
     A source's logarithm leaves an error like that of r^(1/2); that of a small hole pollutes more.
@@ -126,6 +129,8 @@ def _singularities(statement: Statement, radius: float) -> list[_Singularity]:
         found.append(_Singularity(source.point, 0.3 if source.is_on_axis else 0.5))
     for hole in partition.holes:
         found.append(_Singularity(hole.point, 2 / max(2, np.log(radius / hole.distance))))
+    if isinstance(statement, Model):
+        return found
     for cell in partition.cells:
         points, widths = statement.equations[cell.region].suspects(cell)
         peaks = points[:, widths.max(axis=0) < radius / 16].T
@@ -133,9 +138,12 @@ def _singularities(statement: Statement, radius: float) -> list[_Singularity]:
     return found
 
 
-def corner_singularity(statement: Statement, corner: Corner) -> _Singularity:
+def corner_singularity(statement: Stated, corner: Corner) -> _Singularity:
     turn = max(abs(sector.sweep / np.pi - 1) for sector in corner.sectors)
     strength = min(1.0, max(3 * turn, 1e-3 * corner.curved))
+    half_edge = corner.axes[-1] * corner.length / 2
+    if isinstance(statement, Model):
+        return _Singularity(corner.point, *_guessed_law(corner, strength), half_edge)
     held: list[complex | None] = []
     if corner.parts is not None:
         ends = corner.sectors[0], corner.sectors[-1]
@@ -146,8 +154,17 @@ def corner_singularity(statement: Statement, corner: Corner) -> _Singularity:
     values = [value for value in held if value is not None]
     if len(values) == 2 and not np.isclose(values[0], values[1], rtol=1e-6, atol=1e-12):
         exponent = min(exponent, 0.5)
-    half_edge = corner.axes[-1] * corner.length / 2
     return _Singularity(corner.point, float(np.clip(exponent, 0.1, 20)), strength, half_edge)
+
+
+def _guessed_law(corner: Corner, strength: float) -> tuple[float, float]:
+    """An exponent and a strength for any system, from the angle and the changes there alone."""
+    sweep = sum(sector.sweep for sector in corner.sectors)
+    if corner.parts is None:
+        return 0.7, strength
+    if corner.parts[0] == corner.parts[1] and len(corner.sectors) == 1:
+        return min(np.pi / sweep, 20), 1.0 if sweep > 1.5 * np.pi else strength
+    return float(np.clip(np.pi / sweep / 2, 0.4, 0.7)), 1.0
 
 
 def _held_value(statement: Statement, part: int, region: int, corner: Corner) -> complex | None:

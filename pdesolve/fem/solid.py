@@ -6,9 +6,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from pdesolve.arrays import Array
-from pdesolve.equations.interface import Statement
 from pdesolve.errors import PDESolveError
-from pdesolve.fem.mesh import Mesh, parabolas
+from pdesolve.fem.mesh import Mesh, Stated, parabolas
 from pdesolve.fem.sizing import Sizing
 from pdesolve.fem.surface import Surface, surface_mesh
 from pdesolve.geometry.meshfiles.outline import SIDES
@@ -26,7 +25,7 @@ def require_mesher(dim: int) -> None:
         )
 
 
-def solid_mesh(statement: Statement, sizing: Sizing) -> Mesh:
+def solid_mesh(statement: Stated, sizing: Sizing) -> Mesh:
     """Tetrahedra that keep the partition's surface triangles, and grow away from the small ones."""
     require_mesher(3)
     surface = surface_mesh(statement, sizing)
@@ -43,7 +42,7 @@ def solid_mesh(statement: Statement, sizing: Sizing) -> Mesh:
     return Mesh(points.T, cells, regions, triangles[outer], parts, edges[bent], bulge)
 
 
-def _filled(statement: Statement, surface: Surface, sizing: Sizing) -> tuple[Array, Array, Array]:
+def _filled(statement: Stated, surface: Surface, sizing: Sizing) -> tuple[Array, Array, Array]:
     """Netgen's points (n, 3), tetrahedra and regions. It counts from one, with 0 for outside."""
     from netgen import meshing
 

@@ -13,10 +13,9 @@ from skfem.assembly import Dofs
 from skfem.quadrature import get_quadrature
 
 from pdesolve.arrays import Array
-from pdesolve.equations.interface import Statement
 from pdesolve.fem.cubic import ElementTetP3
 from pdesolve.fem.line import ElementLine
-from pdesolve.fem.mesh import Mesh
+from pdesolve.fem.mesh import Mesh, Stated
 from pdesolve.geometry.meshfiles.topology import components, find_rows
 
 ELEMENTS: dict[int, tuple[Any, ...]] = {
@@ -337,7 +336,7 @@ class Space:
         return reference
 
 
-def located(statement: Statement, space: Space, points: Array) -> tuple[Array, Array]:
+def located(statement: Stated, space: Space, points: Array) -> tuple[Array, Array]:
     """`Space.locate`, with each point on the side of a contact where the exact shapes put it."""
     cells, reference = space.locate(points)
     near = np.flatnonzero(space.touches_contact[cells])

@@ -6,8 +6,9 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from pdesolve.arrays import Array
-from pdesolve.equations.interface import Periodic, Statement
+from pdesolve.equations.interface import Periodic
 from pdesolve.errors import PDESolveError
+from pdesolve.fem.mesh import Stated
 from pdesolve.fem.sizing import Sizing
 from pdesolve.geometry.meshfiles.outline import SIDES
 from pdesolve.geometry.meshfiles.topology import find_rows, set_keys
@@ -30,7 +31,7 @@ class Surface(NamedTuple):
     labels: Array
 
 
-def surface_mesh(statement: Statement, sizing: Sizing) -> Surface:
+def surface_mesh(statement: Stated, sizing: Sizing) -> Surface:
     partition: Any = statement.partition
     found = partition.triangulate(sizing.size, min(sizing.turn, _LARGEST_TURN))
     labels = np.column_stack([found.parts, found.inside, found.outside])
