@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
@@ -291,31 +290,29 @@ def compare(
         runs += _networks(problem, family, seconds / 8)
     ours = by_unknown(solution, points)
     reference = wanted or ours
+    itself = None if wanted else solution
     records = [
-        (
-            run[:3],
-            None if not wanted and run.solution is solution else by_unknown(run.solution, points),
-        )
+        (run[:3], None if run.solution is itself else by_unknown(run.solution, points))
         for run in runs
     ]
     for order in range(lowest, highest + 1):
         # The highest order is the check on pdesolve, so it gets more meshes and time.
         share, least = (1 / 2, 3) if order == highest else (3 / 8 / (highest - lowest), 1)
         samples = []
-        with suppress(*[ConvergenceError] * (order < highest)):
+        try:
             for run in refinements(problem, order, share * seconds, least, guess):
                 samples.append(by_unknown(finest := run.solution, points))
                 records.append((run[:3], samples[-1]))
                 error = _distance(samples[-1], reference, finest.floors)
                 if len(samples) >= max(2, least) and error < max(tol / 10, 1e-13):
                     break
+        except ConvergenceError:  # Coarse elements of a low order may have no solution.
+            if order == highest:
+                raise
     distance = partial(_distance, floors=finest.floors)
     estimate = worst_remaining(samples, finest.floors)
     return Comparison(
-        [
-            Row(*cost, None if found is None else distance(found, reference))
-            for cost, found in records
-        ],
+        [Row(*cost, distance(found, reference) if found else None) for cost, found in records],
         "pdesolve" if wanted is None else "exact solution",
         distance(ours, samples[-1]),
         distance(samples[-2], samples[-1]) if len(samples) > 1 else None,

@@ -66,8 +66,7 @@ def test_two_materials_on_rollers():
 def test_a_disk_that_slides_in_its_rim_may_still_turn():
     stress = ps.Elastic(1, 0, plane="stress").stress(d)
     bc = [dot(d, N) == 0, dot(stress @ N, (-ny, nx)) == 0]
-    disk = ps.Disk((0, 0), 1) | ps.Disk((0.2, 0.1), 0.1)
-    solution = solve(-div(stress) == (8 * x, 8 * y), disk, bc)
+    solution = solve(-div(stress) == (8 * x, 8 * y), DISK, bc)
     assert error(solution, d, (x * (1 - R2), y * (1 - R2))) < 1e-3
 
 
@@ -120,6 +119,21 @@ def test_a_pressure_jumps_between_two_fluids():
     assert solution[p](0.3, [0.49, 0.51]) == approx([3, -3])
 
 
+@pytest.mark.parametrize("revolved", [False, True])
+def test_a_fluid_at_rest_in_a_round_vessel(revolved):
+    domain = DISK & ps.Rectangle((0, -2), (2, 2))
+    problem = ps.Problem([-div(VISCOUS) == (0, -1), div(w) == 0], domain, w == 0, axisymmetric=revolved)
+    for _, solution in zip(range(3), ps.fem.refinements(problem, 4)):
+        assert error(solution, p, -y) < 1e-3
+        assert list(solution.floors > 0) == [True, False]
+
+
+def test_continuation_reaches_a_fast_flow():
+    equations = [-laplacian(w) / 2000 + grad(p) + grad(w) @ w == 0, div(w) == 0]
+    solution = solve(equations, SQUARE, {"top": w == (1, 0), ...: w == 0}, 3, 0.15)
+    assert -0.45 < solution[w[0]](0.5, 0.12) < -0.3
+
+
 def test_kovasznay_flow_converges_at_the_orders_of_taylor_and_hood():
     k, domain = 20 - np.sqrt(400 + 4 * np.pi**2), ps.Rectangle((0, 0), (1, 1))
     decay, angle = sp.exp(k * x), 2 * sp.pi * y
@@ -168,9 +182,10 @@ def test_there_is_no_solution_past_a_fold():
     assert caught.value.solution(0.5) > 0.5
 
 
-def test_radiation_alone_fixes_the_level():
+@pytest.mark.parametrize("guess", [None, 0])
+def test_radiation_alone_fixes_the_level(guess):
     bc = {"left": 400 * dn(u) == 1e4, "right": 400 * dn(u) == -5.67e-8 * u**4}
-    solution = solve(laplacian(u) == 0, ps.Interval(0, 0.01), bc, size=1e-3)
+    solution = solve(laplacian(u) == 0, ps.Interval(0, 0.01), bc, size=1e-3, guess=guess)
     assert solution(0.01) == approx((1e4 / 5.67e-8) ** 0.25, rel=1e-8)
 
 

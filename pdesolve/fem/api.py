@@ -43,6 +43,7 @@ class Baseline:
     turn: in 3D, the largest angle through which a curved edge may turn.
     stretch: whether a long prism gets cells that are longer than the size.
     guess: where Newton's method starts on the first mesh. Later ones start from the last solution.
+    lowest: the least order that the problem takes.
     """
 
     def __init__(
@@ -131,10 +132,10 @@ class Baseline:
                 raise
             norms, balances = residual.norms(state), residual.balances(state)
         self._last = solution = FEMSolution(self._problem, model, mixed, state, size)
-        # What is small, and changes by its own size from mesh to mesh, is a zero with an error.
-        is_unsettled = last is None or 2 * residual.norms(state - guess) > norms
-        is_zero = (norms < 1e-2 * balances) & is_unsettled | (norms < 1e-10 * balances)
-        solution.floors = balances * is_zero
+        # What is small, and keeps no digit from mesh to mesh, is a zero with an error.
+        is_unsettled = last is None or 10 * residual.norms(state - guess) > norms
+        shares = [1e-10 if model.halves[span[0]] else 1e-3 for span in model.fields.spans.values()]
+        solution.floors = balances * (norms < np.where(is_unsettled, 1e-2, shares) * balances)
         return solution
 
 
@@ -158,8 +159,10 @@ def solve(
 
 
 def _bytes_per_unknown(statement: Stated, order: int) -> float:
-    fields = statement.fields.count if isinstance(statement, Model) else 1
-    return _BYTES_PER_UNKNOWN[statement.dim][order - 1] * fields**0.5
+    sizes = _BYTES_PER_UNKNOWN[statement.dim]
+    if isinstance(statement, Model):
+        return max(sizes) * statement.fields.count**0.75
+    return sizes[order - 1]
 
 
 def memory_needed(statement: Stated, order: int, unit_size: float) -> float:

@@ -52,21 +52,24 @@ def solved(residual: Residual, guess: Array | None, imbalance: float) -> Array:
 
 
 def _starts(residual: Residual, guess: Array | None) -> Iterator[tuple[Array, Tangent]]:
-    """The guess; or zero and two sloping states, but not those where a term is lost, as u⁴ is."""
-    mixed = residual.mixed
+    """The guess, or else zero and two sloping states.
+
+    One that frees more modes than another is passed over: it has lost a term, as u⁴ is at zero.
+    """
+    mixed, found = residual.mixed, []
     slope = np.hstack([1 + each.nodes.sum(axis=0) / 10 for each in mixed.spaces])
-    loose, is_held = [], False
-    for state in [0 * slope, slope, 1000 * slope] if guess is None else [guess]:
+    for state in [*([] if guess is None else [guess]), 0 * slope, slope, 1000 * slope]:
         state = mixed.periodic(state.astype(mixed.dtype))
         tangent = Tangent(residual, state)
         if tangent.is_finite and np.isfinite(residual(state) + tangent.held.lift).all():
-            if tangent.modes.shape[1]:
-                loose.append((state, tangent))
-            else:
-                is_held = True
+            found.append((state, tangent))
+            if not tangent.modes.shape[1]:
                 yield state, tangent
-    fewest = min((tangent.modes.shape[1] for _, tangent in loose), default=0)
-    yield from (each for each in loose if not is_held and each[1].modes.shape[1] == fewest)
+                if guess is not None:
+                    return
+    if fewest := min((tangent.modes.shape[1] for _, tangent in found), default=0):
+        found = [each for each in found if each[1].modes.shape[1] == fewest]
+        yield from found if guess is None else found[:1]
 
 
 def _newton(

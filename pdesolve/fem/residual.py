@@ -49,7 +49,9 @@ class Residual:
 
     def __init__(self, mixed: Mixed) -> None:
         self.mixed, self.model, space = mixed, mixed.model, mixed.space
-        self._batches = [Batch(Piece(space, cells), mixed.scale) for cells in space.batches()]
+        # Exact for x p div(v) on a curved cell, so that a constant pressure is seen to be free.
+        extra = max(1, space.order - 2)
+        self._batches = [Batch(Piece(space, c, None, extra), mixed.scale) for c in space.batches()]
         self.sides = [
             (part, piece, each[piece.region])
             for part, each in enumerate(self.model.conditions)
@@ -79,7 +81,7 @@ class Residual:
                 part, batch, rows, mixed.jets(state, batch)
             )
             rest = np.einsum("mij,mj->im", weights, misses) - fluxes.T
-            mixed.add_load(found, batch, zip(map(Slot, mixed.seconds), rest))
+            mixed.add_load(found, batch, zip(map(Slot, mixed.seconds.tolist()), rest))
         return found
 
     def jacobian(self, state: Array) -> sparse.csr_array:
@@ -98,7 +100,7 @@ class Residual:
                 change = self._boundary(part, batch, rows, moved)[-1] - weights
                 change[abs(change) < 1e-13 * abs(weights).max(axis=2, keepdims=True)] = 0
                 table[:, :, *place(slot)] += np.einsum("mij,mj->mi", change, misses) / step
-            tests = enumerate(map(Slot, mixed.seconds))
+            tests = enumerate(map(Slot, mixed.seconds.tolist()))
             terms = ((test, s, table[:, i, *place(s)]) for i, test in tests for s in slots)
             blocks.append(mixed.matrix(batch, terms))
         return _summed(blocks)
@@ -122,6 +124,7 @@ class Residual:
             posinf=0,
             neginf=0,
         )
+        assert batch.normals is not None
         across = np.einsum("mifa,am->mif", table[..., 1:], batch.normals)
         leading = np.where(model.halves, across, table[..., 0])
         held = count + np.flatnonzero(value_rows(model, rows))

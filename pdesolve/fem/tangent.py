@@ -23,10 +23,9 @@ class Tangent:
         trial, test, self._nodes = self.held.bases()
         matrix, self._plain = test @ self.jacobian @ trial, trial
         sizes = abs(matrix.diagonal())
-        inverse = np.where(self._nodes >= 0, 1 / sizes.clip(1e-300), 0)
-        sizes += (self._nodes < 0) * (
-            abs(matrix * matrix.T) @ inverse if not all(residual.model.halves) else 0
-        )
+        count = int((self._nodes >= 0).sum())
+        couplings = abs(matrix[count:, :count] * matrix[:count, count:].T)
+        sizes[count:] += couplings @ (1 / sizes[:count].clip(1e-300))
         self._scales = sparse.diags_array(np.where(sizes, sizes, 1) ** -0.5)
         self._trial, self._test = trial @ self._scales, self._scales @ test
         self._matrix = self._scales @ matrix @ self._scales
@@ -113,17 +112,19 @@ class Tangent:
         owners, halves = mixed.owners.repeat(counts), np.repeat(mixed.model.halves, counts)
         sizes = abs(np.nan_to_num(self._residual(0 * state), posinf=0, neginf=0))
         sizes += sum(abs(self.jacobian @ (state * (owners == i))) for i in range(owners[-1] + 1))
-        shares = (self.held.slack + 1e-2) * self.held.is_held
-        leaks = abs(self.jacobian) @ (abs(state) * shares) * (halves == 0)
+        # Interpolating given velocities, and averaging normals, lets a little through the walls.
+        errors = (self.held.slack + 1e-2) * self.held.is_held * abs(state)
+        errors += 1e-10 * self._residual.balances(state)[owners]
+        leaks = abs(self.jacobian) @ errors * (halves == 0)
         allowed = imbalance * sizes + leaks + 1e-14 * (abs(self.jacobian) @ abs(state))
         excess = abs(load @ self.modes.conj()) > allowed @ abs(self.modes)
         if excess.any():
             owner = owners[abs(self.modes[:, excess.argmax()]).argmax()]
+            name = mixed.model.fields.unknowns[owner].name
             raise IllPosedError(
-                f"Nothing fixes a constant or a rigid motion of "
-                f"{mixed.model.fields.unknowns[owner].name}, and the loads or the fluxes "
-                "are out of balance. Make them compatible, hold it on some part of the boundary "
-                "or, if they do balance, choose a size that resolves them."
+                f"Nothing fixes a constant or a rigid motion of {name}, and the loads or the "
+                "fluxes are out of balance. Make them compatible, hold it on some part of the "
+                "boundary or, if they do balance, choose a size that resolves them."
             )
 
 
