@@ -98,6 +98,23 @@ def test_stokes_flow_in_a_solid():
     assert error(solution, p, 2 * (x + y + z)) < 1e-5
 
 
+@pytest.mark.parametrize("order", [2, 3])
+def test_no_pressure_is_left_free_in_the_corners_of_a_solid(order):
+    pytest.importorskip("netgen")
+    v, exact = ps.unknown("v", 3), (sp.sin(3 * y), sp.exp(z), x**3)
+    equations = [-laplacian(v) + grad(p) == (9 * exact[0], -exact[1], -6 * x), div(v) == 0]
+    solution = solve(equations, ps.Box((0, 0, 0), (1, 1, 1)), v == exact, order, 0.3)
+    assert error(solution, v, exact) < 3e-3
+
+
+def test_a_lid_that_leaks_at_its_edges_is_no_imbalance():
+    pytest.importorskip("netgen")
+    v = ps.unknown("v", 3)
+    equations = [-laplacian(v) + grad(p) == 0, div(v) == 0]
+    bc = {z > 0.999: v == (1, 0, 0), ...: v == 0}
+    assert solve(equations, ps.Box((0, 0, 0), (1, 1, 1)), bc, 2)[v[0]](0.5, 0.5, 0.5) < -0.15
+
+
 @pytest.mark.parametrize("outlet", [[w[1] == 0, p == 0], [w[1] == 0, VISCOUS[0, 0] == 0]])
 def test_a_channel_with_an_outlet(outlet):
     bc = {"left": w == (y * (1 - y), 0), "right": outlet, ...: w == 0}
@@ -122,7 +139,9 @@ def test_a_pressure_jumps_between_two_fluids():
 @pytest.mark.parametrize("revolved", [False, True])
 def test_a_fluid_at_rest_in_a_round_vessel(revolved):
     domain = DISK & ps.Rectangle((0, -2), (2, 2))
-    problem = ps.Problem([-div(VISCOUS) == (0, -1), div(w) == 0], domain, w == 0, axisymmetric=revolved)
+    problem = ps.Problem(
+        [-div(VISCOUS) == (0, -1), div(w) == 0], domain, w == 0, axisymmetric=revolved
+    )
     for _, solution in zip(range(3), ps.fem.refinements(problem, 4)):
         assert error(solution, p, -y) < 1e-3
         assert list(solution.floors > 0) == [True, False]
@@ -245,6 +264,7 @@ def test_a_comparison_gives_its_guess_to_both():
     "equations, bc",
     [
         (STOKES, w == (x, 0)),
+        (STOKES, {"left": w == (1, 0), ...: w == 0}),
         (-div(grad(d) + grad(d).T) == (0, -1), (grad(d) + grad(d).T) @ N == 0),
         (-div(grad(d) + grad(d).T) == (0.5 - y, x - 0.5), (grad(d) + grad(d).T) @ N == 0),
     ],

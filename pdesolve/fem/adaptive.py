@@ -7,14 +7,14 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from pdesolve.arrays import Array
-from pdesolve.equations.interface import Periodic
-from pdesolve.equations.model import Model
+from pdesolve.equations.interface import Periodic, Statement
 from pdesolve.equations.problem import Problem
 from pdesolve.fem.api import Baseline
 from pdesolve.fem.bisection import RefinableMesh
 from pdesolve.fem.indicator import indicators, kinks
 from pdesolve.fem.line import RefinableLine
 from pdesolve.fem.mesh import Mesh, Stated
+from pdesolve.fem.mixed import Mixed
 from pdesolve.fem.sizing import corner_singularity
 from pdesolve.fem.solution import FEMSolution
 from pdesolve.fem.tetrahedra import bisected, layered
@@ -68,9 +68,10 @@ def _errors(baseline: Baseline, solution: FEMSolution, parents: Array | None = N
     A point source has infinite energy, so in the plane the distance to it weights the indicators.
     """
     statement, topology = baseline.statement, solution.space.topology
-    if isinstance(statement, Model):
-        errors = kinks(statement, solution)
+    if isinstance(solution.elements, Mixed):
+        errors = kinks(solution.elements, solution)
     else:
+        assert isinstance(statement, Statement)
         errors = indicators(statement, baseline.forms, solution.space, solution.values)
     if statement.dim == 2 and statement.sources:
         tree = KDTree([source.point for source in statement.sources])

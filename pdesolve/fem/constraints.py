@@ -17,12 +17,15 @@ class Constraints:
     normals of a curved mesh do count as one.
 
     is_held: (count,), whether a value's node has any condition.
+    misses: (count,), how far each value is from the furthest of its conditions.
     slack: the largest angle between two conditions that count as one.
     """
 
     def __init__(self, residual: Residual, state: Array) -> None:
         self._mixed = mixed = residual.mixed
         self._leaders, self._factors = mixed.links[mixed.seconds[0]]
+        self._rows = mixed.starts[mixed.seconds] + np.arange(mixed.space.count)[:, None]
+        self.misses = np.zeros(len(state))
         sums, wanted, bends = self._gathered(residual, state)
         held = np.flatnonzero(sums.any(axis=(1, 2)))
         # Rounding must not mix unknowns, whose units may be far apart.
@@ -33,7 +36,6 @@ class Constraints:
             is_fixed, squares, np.inf
         )
         wanted[held] = np.einsum("nij,nj->ni", axes, along)
-        self._rows = mixed.starts[mixed.seconds] + np.arange(len(sums))[:, None]
         self.lift, self.is_held = np.zeros_like(state), np.zeros(len(state), bool)
         self.lift[self._rows], self.is_held[self._rows[held]] = wanted, True
         self.lift = mixed.periodic(self.lift)
@@ -57,6 +59,7 @@ class Constraints:
             sizes = np.linalg.norm(slopes, axis=2, keepdims=True).clip(1e-300)
             inverse, nodes = np.linalg.pinv(slopes / sizes), self._leaders[dofs]
             steps = (inverse @ (misses[..., None] / sizes))[..., 0]
+            np.maximum.at(self.misses, self._rows[nodes], abs(steps))
             np.add.at(sums, nodes, inverse @ (slopes / sizes))
             np.add.at(wanted, nodes, -steps / self._factors[dofs, None])
             np.maximum.at(

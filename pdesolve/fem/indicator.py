@@ -5,8 +5,8 @@ import numpy as np
 from pdesolve.arrays import Array
 from pdesolve.equations.divergence import DivergenceForm
 from pdesolve.equations.interface import Statement
-from pdesolve.equations.model import Model
 from pdesolve.fem.assembly import flux_weights
+from pdesolve.fem.mixed import Mixed
 from pdesolve.fem.solution import FEMSolution
 from pdesolve.fem.space import Space, barycentric
 from pdesolve.fem.triangle_rules import simplex_rule
@@ -56,12 +56,12 @@ def indicators(
     return np.sqrt(squares + shares[topology.t2f].sum(axis=0) / (2 * space.order))
 
 
-def kinks(model: Model, solution: FEMSolution) -> Array:
+def kinks(mixed: Mixed, solution: FEMSolution) -> Array:
     """For any equations: how far each cell's gradients are from their means at its nodes.
 
     The means are by region, and each unknown counts relative to the norm of its own gradient.
     """
-    space, cells = solution.space, np.arange(len(solution.space.regions))
+    model, space, cells = mixed.model, mixed.space, np.arange(len(mixed.parents))
     reference, local = space.element.doflocs.T, solution.local(cells)
     _, inverse, determinant = space.geometry(cells, reference)
     keys = space.cell_dofs * len(model.forms) + space.regions[:, None]
@@ -79,7 +79,7 @@ def kinks(model: Model, solution: FEMSolution) -> Array:
             )
             least = (floor + 1e-8 * abs(local[span]).max()) ** 2 * measures.sum()
             squares += own / (whole.sum() + least or 1)
-    return np.sqrt(squares)
+    return np.sqrt(np.bincount(mixed.parents, squares))
 
 
 def _sheets(

@@ -16,6 +16,7 @@ from pdesolve.equations.weak import Rows
 from pdesolve.fem.algebra import links
 from pdesolve.fem.mesh import Mesh
 from pdesolve.fem.space import Piece, Space
+from pdesolve.fem.tetrahedra import unwedged
 from pdesolve.geometry.meshfiles.topology import components
 
 
@@ -70,10 +71,14 @@ class Mixed:
     space: that of the `seconds`, the fields of second order. A pressure may jump between regions.
     spans: for each field, its slice of a state. owners: the number of its unknown.
     links: for each field, its nodes' leaders and factors under periodic conditions.
+    parents: for each cell, that of the given mesh in which it lies.
     bends: for each cell, 1 - cos θ for the angle θ up to which a kink may be the mesh's own.
     """
 
     def __init__(self, model: Model, mesh: Mesh, order: int) -> None:
+        self.parents = np.arange(len(mesh.cells))
+        if model.dim == 3 and 0 in model.halves:
+            mesh, self.parents = unwedged(mesh)
         self.model, self.space, self.scale = model, Space(mesh, order), model.partition.frame.scale
         self.dtype, self.seconds = (
             complex if model.is_complex else float,

@@ -26,7 +26,7 @@ class FEMSolution:
     order, size: the elements' degree, and their edge length away from singularities.
     error_estimate: of the relative L² error, from `converge`; otherwise infinite.
     floors: for each unknown that is nearly zero, the size of what it balances; else zero.
-    space, values: the elements, in unit coordinates, and the nodal values.
+    elements, values: in unit coordinates, and the nodal values. space: the elements of `order`.
     """
 
     def __init__(
@@ -38,7 +38,7 @@ class FEMSolution:
         size: float,
     ) -> None:
         self.domain, self.fields, self._statement = problem.domain, problem.fields, statement
-        self._elements, self.values, self.dofs, self.size = elements, values, elements.count, size
+        self.elements, self.values, self.dofs, self.size = elements, values, elements.count, size
         self.space = elements.space if isinstance(elements, Mixed) else elements
         self.order, self.error_estimate = self.space.order, np.inf
         self.floors = np.zeros(len(self.fields.unknowns))
@@ -90,6 +90,6 @@ class FEMSolution:
 
     def local(self, cells: Array) -> Array:
         """(fields, c, n): the factors of the shape functions in some cells."""
-        if isinstance(self._elements, Mixed):
-            return self._elements.local(self.values, cells)
+        if isinstance(self.elements, Mixed):
+            return self.elements.local(self.values, cells)
         return self.values[self.space.cell_dofs[cells]][None]

@@ -112,8 +112,9 @@ class Tangent:
         owners, halves = mixed.owners.repeat(counts), np.repeat(mixed.model.halves, counts)
         sizes = abs(np.nan_to_num(self._residual(0 * state), posinf=0, neginf=0))
         sizes += sum(abs(self.jacobian @ (state * (owners == i))) for i in range(owners[-1] + 1))
-        # Interpolating given velocities, and averaging normals, lets a little through the walls.
-        errors = (self.held.slack + 1e-2) * self.held.is_held * abs(state)
+        # Interpolating velocities, and averaging them at a jump, lets a little through the walls.
+        errors = Constraints(self._residual, state).misses
+        errors += (self.held.slack + 1e-2) * self.held.is_held * abs(state)
         errors += 1e-10 * self._residual.balances(state)[owners]
         leaks = abs(self.jacobian) @ errors * (halves == 0)
         allowed = imbalance * sizes + leaks + 1e-14 * (abs(self.jacobian) @ abs(state))

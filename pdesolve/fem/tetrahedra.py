@@ -162,3 +162,20 @@ def _hanging(corners: Array, halved: Array, count: int) -> Array:
         axis=1
     )
     return near
+
+
+def unwedged(mesh: Mesh) -> tuple[Mesh, Array]:
+    """With a vertex inside each cell that has two faces on its region's surface; and the parents.
+
+    Such a cell has too few free velocities to fix its pressure.
+    """
+    faces = np.sort(mesh.cells[:, list(combinations(range(4), 3))], axis=2).reshape(-1, 3)
+    keys = np.column_stack([faces, mesh.regions.repeat(4)])
+    _, numbers, counts = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
+    is_wedged = (counts[numbers].reshape(-1, 4) == 1).sum(axis=1) > 1
+    wedged, kept = np.flatnonzero(is_wedged), np.flatnonzero(~is_wedged)
+    middles = mesh.points.shape[1] + np.arange(len(wedged)).repeat(4)
+    children = np.column_stack([faces.reshape(-1, 4, 3)[wedged].reshape(-1, 3), middles])
+    points = np.hstack([mesh.points, mesh.points[:, mesh.cells[wedged]].mean(axis=2)])
+    cells, parents = np.vstack([mesh.cells[kept], children]), np.append(kept, wedged.repeat(4))
+    return mesh._replace(points=points, cells=cells, regions=mesh.regions[parents]), parents
