@@ -135,6 +135,12 @@ def test_the_pressure_of_a_closed_channel_has_mean_zero():
     assert solution[p]([0, 1], 0.3) == approx([1, -1])
 
 
+@pytest.mark.parametrize("inertia", [0, grad(w) @ w])
+def test_a_fluid_at_rest(inertia):
+    solution = solve([inertia - div(FLUID) == (0, -9.8), div(w) == 0], SQUARE, w == 0)
+    assert solution[p](0.1, 0.9) == approx(-3.92) and abs(solution[w](0.1, 0.9)).max() < 1e-12
+
+
 def test_a_pipe_between_two_pressures():
     bc = {"right": w == 0, "bottom": [w[0] == 0, p == 80], "top": [w[0] == 0, p == 0]}
     solution = solve(STOKES, ps.Rectangle((0, 0), (1, 10)), bc, axisymmetric=True)

@@ -75,24 +75,29 @@ class Model:
 
     @cached_property
     def is_steep(self) -> bool:
-        """Whether the coefficients of the highest terms in a divergence depend on the unknowns."""
-        return min(self.halves) > 0 and any(
-            form.is_quasilinear
-            and len(form.tests[row].axes) == len(slot.axes) == self.halves[slot.field]
-            and unknowns_in(form.rows.slopes.expressions[place])
-            for form in self.forms
-            for row, slot, place in form.rows.entries
+        """Whether the factors of the highest derivatives depend on the unknowns, under div."""
+        return any(
+            test.axes and len(trial.axes) == self.halves[trial.field]
+            for test, trial, _ in self._nonlinear_terms()
         )
+
+    @cached_property
+    def is_advective(self) -> bool:
+        """Whether those of any derivatives do."""
+        return any(test.axes or trial.axes for test, trial, _ in self._nonlinear_terms())
 
     @cached_property
     def has_steep_slopes(self) -> bool:
         """Whether the derivatives of a flux depend on those of the unknowns."""
-        return any(
-            form.tests[row].axes
-            and any("_" in s.name for s in unknowns_in(form.rows.slopes.expressions[place]))
-            for form in self.forms
-            for row, _, place in form.rows.entries
-        )
+        terms = self._nonlinear_terms()
+        return any(test.axes and any("_" in s.name for s in held) for test, _, held in terms)
+
+    def _nonlinear_terms(self) -> Iterator[tuple[Slot, Slot, list[sp.Symbol]]]:
+        """The entries of the Jacobian that hold unknowns, in divergence forms."""
+        for form in (each for each in self.forms if each.is_quasilinear):
+            for row, slot, place in form.rows.entries:
+                if held := unknowns_in(form.rows.slopes.expressions[place]):
+                    yield form.tests[row], slot, held
 
     def girths(self, points: Array) -> Array:
         """As in a `Statement`."""

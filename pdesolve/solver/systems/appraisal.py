@@ -11,6 +11,7 @@ from pdesolve.solver.systems.linearisation import Residual
 from pdesolve.solver.systems.modes import centred
 from pdesolve.solver.systems.newton import Iterate, Newton
 from pdesolve.solver.systems.norms import by_unknown, is_firm
+from pdesolve.solver.systems.spaces import is_whole
 from pdesolve.spaces.legendre import degrees
 
 _NOISE = 2e-15
@@ -40,6 +41,7 @@ class Appraisal:
         residual = newton.residual(self.system, iterate.state, iterate.share, missed)
         if len(iterate.multiples):
             residual = self.system.with_sources(residual, iterate.multiples)
+        self.is_whole = is_whole(model, self.tables.degree)
         self.roughness = self._roughness()
         self.energy, self.local = (each[..., 0] for each in self.errors(residual, missed))
         levels = np.linalg.norm(iterate.state, axis=(2, 3)) / self.form.stiffness.units
@@ -74,7 +76,7 @@ class Appraisal:
         softness = (tables.constants / tables.degree)[tables.faces.left, None, None, None]
         slack = form.stiffness.slack[:, [slot.field for slot in form.traced]][tables.owners]
         slack = np.minimum(slack, slack[tables.faces.twins])[: tables.count, None, :, None]
-        moved = (1 if model.is_steep else softness) * slack * (form.compliance @ flows)
+        moved = (1 if self.is_whole else softness) * slack * (form.compliance @ flows)
         weights = tables.weights[: tables.count, :, None, None]
         weights = weights * (tables.faces.part != model.axis)[:, None, None, None]
         energy = (

@@ -22,7 +22,7 @@ from pdesolve.solver.systems.norms import by_unknown, is_firm, norms, spreads, v
 from pdesolve.solver.systems.system import System
 
 LOCAL_SAFETY = {False: 2.5, True: 1.5}
-"""By `Model.is_steep`. The error of a Trefftz space lies further from its residuals."""
+"""By `is_whole`. The error of a Trefftz space lies further from its residuals."""
 PAIRING, SAFETY = 0.5, 3.5
 """On products of residuals, and on what a lower degree reveals."""
 _LEAST_GAIN = 0.15
@@ -55,7 +55,7 @@ class Shares(NamedTuple):
 class Estimate:
     """spots: towards jumps and point sources among them, the weight of a pressure fades.
 
-    is_idle: the unknowns that no data drive. unsettled: what the iteration leaves.
+    driven: as in `check_balance`. unsettled: what the iteration leaves.
     floor: that, and the part of the shares that is rounding.
     """
 
@@ -64,7 +64,7 @@ class Estimate:
         fine: Appraisal,
         sharpness: Array,
         spots: Sequence[Spot],
-        is_idle: Array,
+        driven: Array,
         tol: float,
     ) -> None:
         taper = np.ones(len(fine.tables))
@@ -74,7 +74,8 @@ class Estimate:
         self._tables, self._model = fine.tables, fine.form.model
         self._is_firm = is_firm(self._model)
         self._weights = np.where(np.array(self._model.halves) > 0, 1, taper[:, None])
-        self._finite, self._is_idle = fine.finite, is_idle
+        driven = driven[[span[0] for span in self._model.fields.spans.values()]]
+        self._finite, self._driven = fine.finite, driven + (driven == 0)
         self._sizes, self._flows = self._scales()
         self._duals = self._probed(fine.system)
         self._emphasis = np.ones(len(taper))
@@ -105,7 +106,7 @@ class Estimate:
             np.maximum(sizes, _FAINT * balanced * ~self._is_firm),
         )
         unit = tables.measure.sum() ** 0.5
-        sizes = np.where((sizes < 1e-100) | (self._is_idle & (whole < 1e-11 * unit)), unit, sizes)
+        sizes = np.where(whole < 1e-12 * unit * self._driven, np.maximum(sizes, unit * self._driven), sizes)
         steep = (
             fine.form.stiffness.sizes.min(axis=0)
             / abs(fine.form.gains)
@@ -196,7 +197,7 @@ class Estimate:
     def _shares(self, level: Appraisal) -> Shares:
         """A lower degree's probes are taken to be worse by as much as its solution is."""
         local = (
-            LOCAL_SAFETY[self._model.is_steep] ** 2
+            LOCAL_SAFETY[level.is_whole] ** 2
             * level.local
             * np.where(self._is_firm, 1, self._taper[:, None])
             / self._sizes**2

@@ -66,7 +66,7 @@ class Rounds:
         self._levels = Levels(
             model, start, found, grader.infinite_parts, 0.01 * tol, self.budget, say
         )
-        self._is_idle = by_unknown(model, found.sizes) == 0
+        self._sizes = found.sizes
         grader.has_pressure = not goals and not min(model.halves)
         self._refiner, self._degree = Refiner(grader, highest), usual - 2
         if not model.is_linear:
@@ -88,13 +88,13 @@ class Rounds:
         is_rough = self._degree < self._grader.degree - 2 and not self._is_fixed
         self._level = level = self._levels.solved(self.roots, self._degree, is_rough)
         sharpness = self._refiner.sharpness(level.tables.patches, np.zeros(len(level.tables), bool))
-        estimate = Estimate(level, sharpness, self._grader.spots(), self._is_idle, self.tol)
+        estimate = Estimate(level, sharpness, self._grader.spots(), self._sizes, self.tol)
         level.system.release()
         if level.iterate.is_converged:
             check_balance(
                 level.system,
                 level.iterate.state,
-                level.iterate.multiples,
+                level.iterate.multiples, self._sizes,
                 max(estimate.shares.firm_total, self.tol),
             )
         shares, (layout, report) = estimate.shares, self._levels.described(self.roots, self._degree)

@@ -17,7 +17,7 @@ from pdesolve.solver.systems.boundary import Dependent
 from pdesolve.solver.systems.interior import Jacobian, Jets, Terms
 from pdesolve.solver.systems.linearisation import Linearisation, Residual
 from pdesolve.solver.systems.modes import centred
-from pdesolve.solver.systems.norms import is_firm, norms, spreads
+from pdesolve.solver.systems.norms import by_unknown, is_firm, norms, spreads
 from pdesolve.solver.systems.scales import own_terms
 from pdesolve.solver.systems.system import System
 from pdesolve.solver.systems.tables import Tables
@@ -51,6 +51,7 @@ class Newton:
     ) -> None:
         self._tables, self._modes, self._start, self._say = tables, modes, start, say
         self._sizes = sizes
+        self._faintest = 1e-8 * np.sqrt(by_unknown(tables.model, sizes**2) * tables.measure.sum()) + 1e-300
         self._model, self._is_firm = tables.model, is_firm(tables.model)
 
     def solved(self, state: Array, accuracy: float, share: float, is_patient: bool) -> Iterate:
@@ -92,7 +93,8 @@ class Newton:
             found = Iterate(state, step, system, multiples, False, share)
             damping, ratio, moved = self._damped(found, min(1.0, 30 * damping))
             if not moved:  # Rounding has the last word, or else damping has failed.
-                return found._replace(is_converged=self._is_small(found))
+                is_small = self._is_small(found)
+                return found._replace(state=state + is_small * step, is_converged=is_small)
             is_settled = False
             while moved and damping == 1 and ratio < (0.5 if self._model.is_linear else _REUSE):
                 found = moved
@@ -180,11 +182,10 @@ class Newton:
         return jacobian.is_finite
 
     def _scales(self, state: Array, step: Array) -> Array:
-        sizes = [
-            spreads(self._tables, each) + 1e-5 * norms(self._tables, each)
-            for each in (state, state + step, self._start)
-        ]
-        return np.maximum(np.maximum(*sizes[:2]), 1e-9 * sizes[2]) + 1e-300
+        tables, sizes = self._tables, []
+        for each in state, state + step:
+            sizes.append(spreads(tables, each) + 1e-5 * norms(tables, each))
+        return np.maximum(*sizes) + self._faintest
 
     def _size(self, step: Array, scales: Array) -> float:
         """That of the worst unknown. A pressure only follows the others."""

@@ -30,7 +30,7 @@ _MOST_GAIN = 3000
 """By more than this one round does not try to lower the error."""
 _ROUGH = 0.05
 """A patch is cut along each axis on which it has this share of its greatest roughness."""
-_ROUGHLY = 0.1
+_ROUGHLY = 0.05
 """The error to which the first rounds of a nonlinear problem refine, at their low degree."""
 _COSTS = {1: 1.0, 2: 2.5, 3: 3.8}
 """The power of the degree with which the time of a solve grows."""
@@ -135,7 +135,7 @@ class Refiner:
     def _pays_to_raise(self, marks: Marks, decays: Array, degree: int, growth: float) -> bool:
         """In a solid it pays once anyway, while patches are few, to see what a degree gains."""
         grader, power, spent = self._grader, _COSTS[self._grader.dim], 0.0
-        if grader.dim == 3 and not self._is_measured and marks.total < 2 * _ROUGHLY:
+        if grader.dim == 3 and not self._is_measured and marks.total < 4 * _ROUGHLY:
             return True
         for higher in range(degree + 2, self._highest + 1, 2):
             spent += higher**power

@@ -19,18 +19,23 @@ from pdesolve.spaces.legendre import degrees
 from pdesolve.threads import on_all_cores
 
 
-def sizes_of(model: Model, degree: int) -> tuple[list[int], list[int]]:
-    """For each field, how many polynomials it has, and how many moments its equation loses.
+def is_whole(model: Model, degree: int) -> bool:
+    """Whether all polynomials are kept.
 
-    Where the highest terms are nonlinear, their coefficients may vary too much over a patch for the
-    moments to be trusted. Such a problem keeps all polynomials.
+    A Trefftz space that changes much with each iterate makes Newton's method stall. That of a flow
+    does so only until the patches resolve it.
     """
+    return model.is_steep or (model.is_advective and degree <= {1: 20, 2: 5, 3: 3}[model.dim])
+
+
+def sizes_of(model: Model, degree: int) -> tuple[list[int], list[int]]:
+    """For each field, how many polynomials it has, and how many moments its equation loses."""
 
     def count(degree: int) -> int:
         return degrees(model.dim, degree).shape[1] if degree >= 0 else 0
 
     own = [degree - max(model.halves) + half for half in model.halves]
-    lost = [0 if model.is_steep else count(p - 2 * half) for p, half in zip(own, model.halves)]
+    lost = [0 if is_whole(model, degree) else count(p - 2 * half) for p, half in zip(own, model.halves)]
     return list(map(count, own)), lost
 
 

@@ -42,9 +42,11 @@ def survey(model: Model, start: Start, tol: float) -> Survey:
         form = _checked(tables, start.on(tables))
     for field in start.loose:
         start.factors[field, 0] = _balancing_level(form, start, field)
+    if model.has_steep_slopes:
+        _tilt(form, start)
     jets = Jets(tables, state := start.on(tables))
-    form = _checked(tables, state) if start.loose else form
-    sizes, driven = _sizes(form, state)
+    form = _checked(tables, state) if start.loose or model.has_steep_slopes else form
+    sizes, _, driven = _sizes(form, state)
     if not model.is_linear:  # What is free only at the start is not free.
         plane = monomials(tables).sum(axis=1)[:, None, None]
         moved = state + 0.01 * (sizes + (sizes == 0))[:, None, None] * plane
@@ -81,8 +83,20 @@ def _balancing_level(form: Linearisation, start: Start, field: int) -> float:
     return next((level for level in levels if total(level) * first < 0), 1.0)
 
 
-def _sizes(form: Linearisation, state: Array) -> tuple[Array, Array]:
-    """(F,) each: by how much the given values differ from a state, and what all data drive."""
+def _tilt(form: Linearisation, start: Start) -> None:
+    """Where a flux goes like a power of the gradient, give the start a slope that suits the data."""
+    tables, state, slopes = form.tables, start.on(form.tables), start.factors[:, 1:]
+    (given, loaded, _), sizes = _sizes(form, state), np.linalg.norm(slopes, axis=1)
+    steep = couplings(tables, Jacobian(tables, Jets(tables, state), False)).diagonal()
+    slopes /= 10
+    gentle = couplings(tables, Jacobian(tables, Jets(tables, start.on(tables)), False)).diagonal()
+    powers = np.log10(steep / gentle)
+    gains = np.maximum((0.3 * loaded / sizes) ** (1 / (1 + powers)), 0.3 * (given - 3 * sizes) / sizes)
+    slopes *= 10 * np.where((abs(powers) > 0.1) & (gains > 0) & np.isfinite(gains), gains, 1)[:, None]
+
+
+def _sizes(form: Linearisation, state: Array) -> tuple[Array, Array, Array]:
+    """(F,) each: how far from a state the given values are, and the loads drive; and all sizes."""
     tables, model, count = form.tables, form.model, len(form.traced)
     inside, jumps, _ = form.residual(state)
     gaps, scale = jumps[tables.outer, :, :, 0], model.partition.frame.scale
@@ -101,7 +115,8 @@ def _sizes(form: Linearisation, state: Array) -> tuple[Array, Array]:
     for _ in model.fields.unknowns:
         others = np.where(own > 0, (loads + (terms - np.diag(terms.diagonal())) @ driven) / own, 0)
         driven = by_unknown(model, np.maximum(driven, others)).repeat(lengths)
-    return by_unknown(model, given).repeat(lengths), driven
+    given, loaded = (by_unknown(model, each).repeat(lengths) for each in (given, loads / own))
+    return given, loaded, driven
 
 
 def _not_finite(model: Model, what: str) -> InputError:
