@@ -174,7 +174,6 @@ def test_an_interrupted_sweep_writes_what_it_has(run, monkeypatch):
         ("solve --set k=__import__('os')", "Unknown function"),
         ("solve --set k=table([0,1],[1,2])", "needs an argument"),
         ("solve --set k=table([0,1],[1,2])('x')", "numbers and expressions only"),
-        ("solve --set k=table([0,1],[1,2])(u)", "not linear"),
         ("solve --set k=table([0,0],[1,2])(x)", "parameters.k: The points"),
         ("solve --set k=table('none.csv')(x)", "Cannot read"),
         ("solve --set k=table('bad.csv')(x)", "Line 3"),

@@ -6,6 +6,7 @@ import sympy as sp
 import pdesolve as ps
 from pdesolve import x, y
 from pdesolve.equations.linear import linear
+from pdesolve.equations.model import Model
 from pdesolve.equations.statement import compile_problem
 from pdesolve.suite.catalogue import bundled
 
@@ -178,6 +179,6 @@ def test_nothing_in_a_file_runs(read, wrap, tmp_path, monkeypatch):
 @pytest.mark.parametrize("path", bundled(), ids=lambda path: path.stem)
 def test_each_bundled_problem_is_well_stated_and_says_where_its_answer_is_from(path):
     case = ps.read_problem(path)
-    assert compile_problem(case.problem).conditions
+    assert (compile_problem if case.problem.is_scalar else Model)(case.problem).conditions
     assert case.title and case.source and case.tol
     assert case.exact is not None or case.references

@@ -12,8 +12,8 @@ from pdesolve.cli.arguments import assignments, plot_keys
 from pdesolve.errors import InputError, PDESolveError
 
 app = typer.Typer(
-    help="Solve linear elliptic PDEs to a tolerance, with no mesh.",
-    epilog="Exit status: 0 done, 1 ill-posed or tolerance missed, 2 bad input.",
+    help="Solve elliptic PDEs to a tolerance, with no mesh.",
+    epilog="Exit status: 0 done, 1 no solution or tolerance missed, 2 bad input.",
     add_completion=False,
     no_args_is_help=True,
     rich_markup_mode=None,
@@ -91,7 +91,7 @@ def solve(
     tol: Tolerance = None,
     at: Annotated[
         list[str] | None,
-        typer.Option(metavar="X[,Y[,Z]]", help="Print u at a point. May be repeated."),
+        typer.Option(metavar="X[,Y[,Z]]", help="Print the unknowns at a point. May be repeated."),
     ] = None,
     out: Annotated[
         Path | None, _file_option("Write the solution: .npz for ps.load, .vtu for ParaView.")
@@ -129,14 +129,25 @@ def solve(
     streamlines: Annotated[
         str | None, typer.Option(metavar="VECTOR", help="Draw its lines, like -grad(u).")
     ] = None,
+    deform: Annotated[
+        str | None, typer.Option(metavar="VECTOR", help="Draw the body displaced by it, like d.")
+    ] = None,
+    guess: Annotated[
+        Path | None, _file_option("Start a nonlinear solve from a saved one.", "FILE.npz")
+    ] = None,
 ) -> None:
     """Solve one problem. Ctrl-C stops it with the best answer so far."""
     options = _given(
-        max_seconds=max_seconds, basis=basis, form=form, activation=activation, offsets=offsets
+        max_seconds=max_seconds,
+        basis=basis,
+        form=form,
+        activation=activation,
+        offsets=offsets,
+        guess=guess,
     )
     changes = _changes(settings, outputs) | {
         "fields": assignments("--field", fields),
-        "plot": plot_keys(show, window, contours, streamlines),
+        "plot": plot_keys(show, window, contours, streamlines, deform),
     }
     _commands().solve(problem, tol, at or [], out, plot, as_json, options, changes)
 

@@ -19,9 +19,13 @@ def assignments(option: str, given: list[str] | None) -> dict[str, str]:
 
 
 def plot_keys(
-    show: str | None, window: str | None, contours: str | None, streamlines: str | None
+    show: str | None,
+    window: str | None,
+    contours: str | None,
+    streamlines: str | None,
+    deform: str | None,
 ) -> dict[str, Any]:
-    keys: dict[str, Any] = {"expression": show, "streamlines": streamlines}
+    keys: dict[str, Any] = {"expression": show, "streamlines": streamlines, "deform": deform}
     if window is not None:
         ends = window.split(",")
         if len(ends) not in (2, 4, 6):

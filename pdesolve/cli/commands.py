@@ -19,9 +19,10 @@ from typing import Any
 import pdesolve as ps
 from pdesolve.cli.output import print_json, print_table, printable, progress_bar, shown
 from pdesolve.deadline import Deadline
-from pdesolve.errors import InputError, PDESolveError, ToleranceError
+from pdesolve.errors import ConvergenceError, InputError, PDESolveError, ToleranceError
 from pdesolve.files import atomic_path
 from pdesolve.suite import catalogue
+from pdesolve.suite.reasons import reason
 
 _PICTURES = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".eps", ".tif", ".tiff", ".webp")
 
@@ -37,7 +38,8 @@ def solve(
     changes: dict[str, dict[str, Any]],
 ) -> None:
     """`options` and `changes` replace the file's. Whatever fails after the solve is raised last."""
-    from pdesolve.problemfile.reader import Document, naming
+    from pdesolve.problemfile.keys import naming
+    from pdesolve.problemfile.reader import Document
 
     is_mesh = out is not None and out.suffix.lower() != ".npz"
     if changes["fields"] and not is_mesh:
@@ -52,6 +54,8 @@ def solve(
 
         format_of(out)
     check_output(plot, case.inputs, _PICTURES)
+    if "guess" in options:
+        options = options | {"guess": ps.load(options["guess"])}
     solver = ps.solve  # Loads the solver, which is no part of its time.
     start, missed = time.perf_counter(), None
     try:
@@ -61,8 +65,12 @@ def solve(
         if error.solution is None:
             raise
         solution, missed = error.solution, error
+    except ConvergenceError as error:
+        if as_json:
+            print_json({"name": case.name, "converged": False, "reached": error.reached})
+        raise ConvergenceError(f"{case.inputs[0]}: {reason(error)}") from None
     seconds = time.perf_counter() - start
-    values = [complex(v) if v.dtype.kind == "c" else float(v) for v in _values(solution, points)]
+    values = [_values(solution, point) for point in points]
     estimate, unknowns = float(solution.error_estimate), int(solution.report.unknowns)
     outputs, errors = case.outputs.measured(solution)
     if as_json:
@@ -71,7 +79,7 @@ def solve(
                 "name": case.name,
                 "converged": missed is None,
                 "error_estimate": estimate,
-                "values": values,
+                "values": [each if len(each) > 1 else each.popitem()[1] for each in values],
                 "outputs": outputs,
                 "unknowns": unknowns,
                 "patches": len(solution.patches),
@@ -80,8 +88,9 @@ def solve(
         )
     else:
         print(printable(f"{case.name}: {case.title}" if case.title else case.name))
-        for point, value in zip(points, values):
-            print(f"u({', '.join(f'{each:.15g}' for each in point)}) = {value:.13g}")
+        for point, found in zip(points, values):
+            for name, value in found.items():
+                print(f"{name}{shown(tuple(point), 15)} = {shown(value)}")
         for name, output in outputs.items():
             print(printable(f"{name} = {shown(output)}"))
         print(f"error estimate {estimate:.1e}, {unknowns:,} unknowns, {seconds:.3g} s")
@@ -240,8 +249,11 @@ def _point(text: str, domain: Any) -> list[float]:
     return point
 
 
-def _values(solution: Any, points: list[list[float]]) -> Any:
-    return solution(*map(list, zip(*points))) if points else []
+def _values(solution: Any, point: list[float]) -> dict[str, Any]:
+    """Each unknown, as a number or a tuple."""
+    unknowns = solution.fields.expressions
+    found = {str(u): (solution[u] if unknowns[1:] else solution)(*point).tolist() for u in unknowns}
+    return {name: tuple(each) if isinstance(each, list) else each for name, each in found.items()}
 
 
 def check_output(path: Path | None, inputs: Sequence[Path], suffixes: Sequence[str] = ()) -> None:

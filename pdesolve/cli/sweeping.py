@@ -21,6 +21,7 @@ from pdesolve.files import atomic_path
 from pdesolve.problemfile.reader import Document, between_commas
 from pdesolve.solver.sweeps import Job, Step
 from pdesolve.suite import catalogue
+from pdesolve.suite.reasons import reason
 
 MOST_ROWS = 100_000
 
@@ -109,8 +110,7 @@ def _number_or_text(text: str) -> float | str:
 
 
 def _reasons(errors: Sequence[BaseException]) -> str | None:
-    texts = (str(e) if isinstance(e, PDESolveError) else f"{type(e).__name__}: {e}" for e in errors)
-    return " ".join(texts).replace(", and is this error's .solution", "") or None
+    return " ".join(map(reason, errors)).replace(", and is this error's .solution", "") or None
 
 
 def _summary(failed: Sequence[_Row], count: int) -> str:

@@ -12,11 +12,13 @@ import operator
 import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping
+from functools import reduce
 from typing import Any
 
 import sympy as sp
 from sympy.logic.boolalg import Boolean
 
+from pdesolve.equations.elastic import Elastic
 from pdesolve.equations.expression import Embedded, Equation, Expression, as_expression
 from pdesolve.equations.language import Eq, piecewise
 from pdesolve.equations.tables import Table
@@ -91,8 +93,8 @@ def parse(text: str) -> ast.expr:
         raise InputError("The expression is too large, or nested too deeply.") from None
     if isinstance(tree, ast.Tuple) and not (source.startswith("(") and tree.elts[0].col_offset):
         raise InputError(
-            f"{_shortened(text)!r} has a comma outside brackets. Write decimals with a point, and "
-            "vectors in brackets."
+            f"{_shortened(text)!r} has a comma outside brackets. Write decimals with a point, "
+            'vectors in brackets, and several equations as an array: ["u = 0", "dn(u) = 0"].'
         )
     return _with_sides(tree)
 
@@ -138,6 +140,7 @@ class Evaluator:
         known: the value and the size of parameters that another evaluator has found.
         """
         self.known = dict(known or {})
+        self.names = vocabulary.VARIABLES | vocabulary.CONSTANTS
         self._parameters = {**dict.fromkeys(self.known, ("", None)), **parameters}
         self._functions = {**vocabulary.FUNCTIONS, **functions}
         self._open: list[str] = []
@@ -230,15 +233,15 @@ class Evaluator:
             return self._indices[name]
         if name in self._parameters:
             return self.parameter(name)
-        known = vocabulary.VARIABLES | vocabulary.CONSTANTS
-        if name in known:
-            return known[name]
+        if name in self.names:
+            return self.names[name]
         if name in self._functions:
             raise InputError(f"{name} is a function. Call it, as in {name}(...).")
-        hint = suggestion(name, [*self._parameters, *known])
+        hint = suggestion(name, [*self._parameters, *self.names])
         if name in ("i", "j", "e"):
             hint = " Write exp(1) or E for Euler's number, and I or 1j for the imaginary unit."
-        raise InputError(f"Unknown name {name}.{hint or ' Define it under [parameters].'}")
+        hint = hint or " Define it under [parameters], or [unknowns]."
+        raise InputError(f"Unknown name {name}.{hint}")
 
     def _on_Tuple(self, node: ast.Tuple | ast.List) -> tuple[Any, ...]:
         return tuple(map(self._visit, node.elts))
@@ -315,15 +318,33 @@ class Evaluator:
 
     def _on_Subscript(self, node: ast.Subscript) -> Any:
         whole, index = self._visit(node.value), self._visit(node.slice)
-        if not isinstance(whole, tuple | Expression) or not isinstance(index, sp.Integer):
-            raise InputError(f"{_show(node)}: only a vector takes an index, as in grad(u)[0].")
-        return whole[int(index)]
+        indices = index if isinstance(index, tuple) else (index,)
+        is_index = len(indices) in (1, 2) and all(isinstance(i, sp.Integer) for i in indices)
+        if not isinstance(whole, tuple | Expression) or not is_index:
+            raise InputError(
+                f"{_show(node)}: only a vector or a matrix takes indices, which count from 0, as "
+                "in grad(u)[0] or stress[0, 1]."
+            )
+        if isinstance(whole, tuple):
+            return reduce(operator.getitem, map(int, indices), whole)
+        first, *second = map(int, indices)
+        return whole[(first, second[0]) if second else first]
+
+    def _on_Attribute(self, node: ast.Attribute) -> Expression:
+        if node.attr != "T" or not isinstance(
+            matrix := self._visit(node.value), tuple | Expression
+        ):
+            raise InputError(
+                f"{_show(node)} is not allowed in a problem file. A matrix has .T, and components "
+                "are numbered, as in d[0]."
+            )
+        return as_expression(matrix).T
 
     def _on_Call(self, node: ast.Call) -> Any:
         name = node.func.id if isinstance(node.func, ast.Name) else ""
         if name == "sum":
             return self._sum(node)
-        function, before = self._callee(node.func), self._size
+        before, function = self._size, self._callee(node.func)
         arguments = list(map(self._visit, node.args))
         options = {keyword.arg or "**": self._visit(keyword.value) for keyword in node.keywords}
         is_formula = function is vocabulary.MATHEMATICS.get(name) or function is sp.Piecewise
@@ -334,6 +355,8 @@ class Evaluator:
                 )
             arguments = list(map(_tamed, arguments))
         order = vocabulary.DERIVATIVE_ORDERS.get(name, 0)
+        if isinstance(node.func, ast.Attribute):
+            order = vocabulary.MATERIAL_ORDERS.get(node.func.attr, 0)
         if name == "diff":
             order = sum(
                 int(each) - 1 if isinstance(each, sp.Integer) else 1 for each in arguments[1:]
@@ -345,11 +368,14 @@ class Evaluator:
         if isinstance(node, ast.Attribute):
             if isinstance(node.value, ast.Name) and node.value.id in ("np", "sp", "ps", "math"):
                 raise InputError(f"Write {node.attr} without the prefix {node.value.id}.")
-            shape = self._visit(node.value)
-            if isinstance(shape, Domain) and node.attr in vocabulary.METHODS:
-                return getattr(shape, node.attr)
+            owner = self._visit(node.value)
+            if (isinstance(owner, Domain) and node.attr in vocabulary.METHODS) or (
+                isinstance(owner, Elastic) and node.attr in vocabulary.MATERIAL_ORDERS
+            ):
+                return getattr(owner, node.attr)
             raise InputError(
-                f".{node.attr} is not allowed. Shapes have {', '.join(vocabulary.METHODS)}."
+                f".{node.attr} is not allowed. Shapes have {', '.join(vocabulary.METHODS)}, and "
+                f"materials have {', '.join(vocabulary.MATERIAL_ORDERS)}."
             )
         if not isinstance(node, ast.Name) or node.id in self._parameters.keys() - self._functions:
             if isinstance(node, ast.Name | ast.Call) and isinstance(
@@ -360,6 +386,8 @@ class Evaluator:
         is_own = node.id in vocabulary.UNRESERVED and node.id in self._parameters
         if is_own and node.id not in self._open and isinstance(table := self._visit(node), Table):
             return table
+        if node.id in self.names.keys() - self._functions:
+            raise InputError(f"{node.id} is not a function. Write products with *.")
         if node.id not in self._functions:
             raise InputError(f"Unknown function {node.id}.{suggestion(node.id, self._functions)}")
         return self._functions[node.id]
@@ -395,6 +423,8 @@ class Evaluator:
 
     def _condition(self, node: ast.expr) -> Boolean:
         value = self._visit(node)
+        if isinstance(value, Equation):
+            raise InputError('Write several equations as an array: ["u = 0", "dn(u) = 0"].')
         if not _is_condition(value):
             raise InputError(f"{_show(node)} is not a condition, such as x > 0.")
         return value
@@ -410,6 +440,8 @@ def _operand(value: Any) -> Any:
         return as_expression(value)
     if isinstance(value, Table):
         raise InputError("A table needs an argument, as in k(x).")
+    if isinstance(value, Elastic):
+        raise InputError("A material has no value itself. Write steel.stress(d), for instance.")
     if not isinstance(value, sp.Basic | Expression | Domain | Segment):
         raise InputError(f"{_shortened(repr(value))} cannot be used in arithmetic.")
     return value

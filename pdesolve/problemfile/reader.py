@@ -1,18 +1,16 @@
-"""The keys of a problem file."""
+"""From a problem file to a `ProblemFile`."""
 
 from __future__ import annotations
 
-import keyword
 import os
 import re
 import tomllib
-import unicodedata
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -21,71 +19,42 @@ import pdesolve
 from pdesolve.equations.conditions import SPECIAL_CONDITIONS
 from pdesolve.equations.contacts import Contact, joints_of
 from pdesolve.equations.expression import Equation, Expression
-from pdesolve.equations.lowering import matched
 from pdesolve.equations.problem import Problem
-from pdesolve.equations.program import number
+from pdesolve.equations.symbols import NORMALS
 from pdesolve.equations.tables import Table
 from pdesolve.errors import InputError
-from pdesolve.features.activations import ACTIVATIONS
 from pdesolve.features.checks import checked_choice, checked_size
-from pdesolve.features.ridge import BASES, OFFSET_RULES
 from pdesolve.geometry.domain import Domain
 from pdesolve.geometry.nearest import NearestFace
+from pdesolve.problemfile.answers import Reference, exact_of, fraction, reference_of
 from pdesolve.problemfile.columns import read_columns
 from pdesolve.problemfile.expressions import Evaluator, suggestion
+from pdesolve.problemfile.keys import (
+    ANSWER_KEYS,
+    CHOICES,
+    KEYS,
+    OPTIONS,
+    check_keys,
+    checked_name,
+    naming,
+    typed,
+)
 from pdesolve.problemfile.outputs import Outputs, checked_expression
-from pdesolve.problemfile.vocabulary import FUNCTIONS, UNRESERVED, VARIABLES, replacements
-from pdesolve.solver.choice import FORMS
+from pdesolve.problemfile.unknowns import check_used, declared, guess_of
+from pdesolve.problemfile.vocabulary import FUNCTIONS, UNRESERVED, replacements
 
 MOST_BYTES = 1_000_000
-_CHOICES: dict[str, Collection[str]] = {
-    "basis": BASES,
-    "form": FORMS,
-    "activation": ACTIVATIONS,
-    "offsets": OFFSET_RULES,
-}
-_OPTIONS = (*_CHOICES, "max_seconds")
-_KEYS = (
-    "title",
-    "equation",
-    "domain",
-    "mesh",
-    "axisymmetric",
-    "tol",
-    *_OPTIONS,
-    "goals",
-    "parameters",
-    "boundary",
-    "interfaces",
-    "outputs",
-    "fields",
-    "plot",
-    "answer",
-)
-_KINDS = {str: "text in quotes", dict: "a table", list: "an array", bool: "true or false, unquoted"}
 _NO_PLACES = dict, Equation, Expression, sp.Expr
-_ANSWER_KEYS = ("source", "exact", "values")
-_PLOT_KEYS = ("expression", "window", "contours", "streamlines")
-_VALUE_KEYS = ("at", "integral", "over", "value", "accuracy")
-
-
-class Reference(NamedTuple):
-    """A known value of u `at` a point, or of an `integral`, to a relative `accuracy`."""
-
-    label: str
-    value: complex
-    accuracy: float
-    at: tuple[float, ...] | None = None
-    integral: Any = None
-    over: Any = None
+_PLOT_KEYS = ("expression", "window", "contours", "streamlines", "deform")
 
 
 @dataclass(frozen=True)
 class ProblemFile:
     """A problem, its tolerance, and what is known of its answer.
 
+    exact: a formula or, unless the one unknown is a scalar, formulas or tuples by its name.
     options: the other keywords that the file gives to `solve`.
-    outputs: by name, functions of a solution.
+    outputs: by name, functions of a solution. goals: the names of those that `tol` bounds.
     fields, plot: what it gives to `export` as `fields`, and to `plot` as keywords.
     source: where that answer comes from.
     inputs: the file itself, and the others that it names.
@@ -95,12 +64,13 @@ class ProblemFile:
     title: str
     problem: Problem
     tol: float | None
-    exact: sp.Expr | None
+    exact: sp.Expr | dict[str, Any] | None
     references: tuple[Reference, ...]
     source: str
     text: str
     inputs: tuple[Path, ...]
     options: dict[str, Any]
+    goals: tuple[str, ...]
     outputs: Outputs
     fields: dict[str, Any]
     plot: dict[str, Any]
@@ -133,17 +103,6 @@ class Document:
             return _Reader(self, changes).read()
 
 
-@contextmanager
-def naming(place: Path | str) -> Iterator[None]:
-    """Puts a file or a key before the message of an `InputError`."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None
-    except RecursionError:
-        raise InputError(f"{place}: A value is too large, or nested too deeply.") from None
-
-
 class _Reader:
     def __init__(self, document: Document, changes: Mapping[str, Mapping[str, Any]]) -> None:
         self.path, self.text, self.shapes = document.path, document.text, document.shapes
@@ -159,11 +118,11 @@ class _Reader:
             ) from None
         if not self.table:
             raise InputError("The file is empty. It needs an equation, a domain and a boundary.")
-        _check_keys(self.table, _KEYS, "")
+        check_keys(self.table, KEYS, "")
         for section, entries in changes.items():
             self._change(section, entries)
-        self.answer = _typed(self.table, "answer", dict, {})
-        _check_keys(self.answer, _ANSWER_KEYS, "answer.")
+        self.answer = typed(self.table, "answer", dict, {})
+        check_keys(self.answer, ANSWER_KEYS, "answer.")
         self.axisymmetric = self._axisymmetric()
         self.parameters = self._parameters()
         readers: dict[str, Any] = {
@@ -179,10 +138,10 @@ class _Reader:
                 raise InputError(
                     f"{section}.axisymmetric: Move it above the first [table] of the file."
                 )
-        return _typed(self.table, "axisymmetric", bool, False)
+        return typed(self.table, "axisymmetric", bool, False)
 
     def _change(self, section: str, entries: Mapping[str, Any]) -> None:
-        own = self.table[section] = _typed(self.table, section, dict, {})
+        own = self.table[section] = typed(self.table, section, dict, {})
         for name, value in entries.items():
             if section == "parameters" and name not in own:
                 raise InputError(
@@ -193,89 +152,111 @@ class _Reader:
                 own[name] = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
 
     def read(self) -> ProblemFile:
+        domain = self._domain()
+        unknowns = declared(self.table, self.parameters, domain.dim)
+        self.evaluator.names |= {"n": NORMALS[: domain.dim], **unknowns}
         for name in self.parameters:
             is_table = isinstance(self.evaluator.parameter(name), Table)
             if is_table and name in FUNCTIONS and name not in UNRESERVED:
                 raise InputError(f"parameters.{name}: {name} is a function. Rename the table.")
-        domain = self._domain()
-        if "equation" not in self.table:
-            raise InputError('No equation. Begin the file with equation = "-laplacian(u) = 1".')
-        equation = self.evaluator.value("equation", _typed(self.table, "equation", str, ""))
-        if not isinstance(equation, Equation):
-            raise InputError('equation: Expected two sides and u, as in "-laplacian(u) = 1".')
-        values = enumerate(_typed(self.answer, "values", list, []), start=1)
+        equation = self._equation()
         bc, interfaces = self._boundary(domain), self._interfaces(domain)
         problem = Problem(
             equation, domain, bc, axisymmetric=self.axisymmetric, interfaces=interfaces
         )
+        check_used(unknowns, problem)
         outputs = self._outputs(problem)
-        fields = _typed(self.table, "fields", dict, {}).items()
+        goals = self._goals(outputs)
+        fields = typed(self.table, "fields", dict, {}).items()
         return ProblemFile(
             name=self.path.stem,
-            title=_typed(self.table, "title", str, ""),
+            title=typed(self.table, "title", str, ""),
             problem=problem,
-            tol=self._fraction("tol", self.table["tol"]) if "tol" in self.table else None,
-            exact=self._exact(domain),
-            references=tuple(self._reference(f"answer.values[{i}]", v, domain) for i, v in values),
-            source=" ".join(_typed(self.answer, "source", str, "").split()),
+            tol=fraction(self.evaluator, "tol", self.table["tol"]) if "tol" in self.table else None,
+            exact=exact_of(self.evaluator, self.answer, problem),
+            references=self._references(problem, outputs),
+            source=" ".join(typed(self.answer, "source", str, "").split()),
             text=self.text,
-            options=self._options() | self._goals(outputs),
+            options=self._options([outputs[name] for name in goals]) | self._guess(problem),
+            goals=goals,
             outputs=outputs,
-            fields={n: self._expression(f"fields.{n}", given, domain) for n, given in fields},
-            plot=self._plot(domain),
+            fields={n: self._expression(f"fields.{n}", given, problem) for n, given in fields},
+            plot=self._plot(problem),
             inputs=tuple(self.inputs),
         )
 
-    def _options(self) -> dict[str, Any]:
-        options = {key: self.table[key] for key in _OPTIONS if key in self.table}
+    def _equation(self) -> Any:
+        if "equation" not in self.table:
+            raise InputError('No equation. Begin the file with equation = "-laplacian(u) = 1".')
+        equation = self.evaluator.value("equation", self.table["equation"])
+        if not _is_equations(equation):
+            raise InputError(
+                'equation: Expected two sides and u, as in "-laplacian(u) = 1", or an array of '
+                "such equations."
+            )
+        return equation
+
+    def _guess(self, problem: Problem) -> dict[str, Any]:
+        if "guess" in self.table:
+            return {"guess": guess_of(self.evaluator, self.table["guess"], problem)}
+        for section in () if problem.is_linear else ("parameters", "outputs"):
+            if "guess" in self.table.get(section, ()):
+                raise InputError(f"{section}.guess: Move it above the first [table] of the file.")
+        return {}
+
+    def _references(self, problem: Problem, outputs: Outputs) -> tuple[Reference, ...]:
+        part = partial(self._part, domain=problem.domain)
+        return tuple(
+            reference_of(self.evaluator, f"answer.values[{index}]", given, problem, outputs, part)
+            for index, given in enumerate(typed(self.answer, "values", list, []), start=1)
+        )
+
+    def _options(self, goals: list[Any]) -> dict[str, Any]:
+        options = {key: self.table[key] for key in OPTIONS if key in self.table}
         for key, value in options.items():
-            if key in _CHOICES:
-                checked_choice(key, value, _CHOICES[key])
+            if key in CHOICES:
+                checked_choice(key, value, CHOICES[key])
             else:
                 checked_size(key, value)
-        return options
+        return options | ({"goals": goals} if goals else {})
 
     def _outputs(self, problem: Problem) -> Outputs:
         texts = {}
-        for name, text in _typed(self.table, "outputs", dict, {}).items():
+        for name, text in typed(self.table, "outputs", dict, {}).items():
             if name == "goals":
                 raise InputError("outputs.goals: Move goals above the first [table] of the file.")
-            if (name := _name(f"outputs.{name}", name)) in self.parameters:
+            if (name := checked_name(f"outputs.{name}", name)) in self.parameters:
                 raise InputError(f"outputs.{name}: A parameter has that name. Choose another.")
+            if name in self.table.get("unknowns", ()):
+                raise InputError(f"outputs.{name}: An unknown has that name. Choose another.")
             texts[name] = text
-        return Outputs(texts, self.evaluator.known if texts else {}, problem)
+        return Outputs(texts, self.evaluator.known if texts else {}, self.evaluator.names, problem)
 
-    def _goals(self, outputs: Outputs) -> dict[str, Any]:
-        names = [
-            unicodedata.normalize("NFKC", str(n)) for n in _typed(self.table, "goals", list, [])
-        ]
-        for name in names:
-            if name not in outputs.numbers:
-                raise InputError(
-                    f"goals: {name} is not among the [outputs] that are single numbers: "
-                    f"{', '.join(outputs.numbers) or 'there are none'}."
-                )
-        return {"goals": [outputs[name] for name in names]} if names else {}
+    def _goals(self, outputs: Outputs) -> tuple[str, ...]:
+        given = typed(self.table, "goals", list, [])
+        with naming("goals"):
+            return tuple(map(outputs.checked_number, given))
 
     def _expression(
-        self, key: str, given: Any, domain: Domain, is_vector: bool | None = None
+        self, key: str, given: Any, problem: Problem, is_vector: bool | None = None
     ) -> Any:
         value = self.evaluator.value(key, given)
         with naming(key):
-            rank = np.ndim(checked_expression(value, domain))
+            rank = np.ndim(checked_expression(value, problem))
         if is_vector is not None and rank != is_vector:
             wanted = "vector, such as -grad(u)" if is_vector else "scalar, such as abs(grad(u))"
             raise InputError(f"{key}: Expected a {wanted}.")
         return value
 
-    def _plot(self, domain: Domain) -> dict[str, Any]:
-        _check_keys(given := _typed(self.table, "plot", dict, {}), _PLOT_KEYS, "plot.")
-        for key in ("contours", "streamlines"):
+    def _plot(self, problem: Problem) -> dict[str, Any]:
+        domain = problem.domain
+        check_keys(given := typed(self.table, "plot", dict, {}), _PLOT_KEYS, "plot.")
+        for key in ("contours", "streamlines", "deform"):
             if key in given and domain.dim == 1:
                 raise InputError(f"plot.{key}: A graph over an interval has none. Leave them out.")
         options = {
-            key: self._expression(f"plot.{key}", given[key], domain, key == "streamlines")
-            for key in ("expression", "streamlines")
+            key: self._expression(f"plot.{key}", given[key], problem, key != "expression")
+            for key in ("expression", "streamlines", "deform")
             if key in given
         }
         if "window" in given:
@@ -301,17 +282,20 @@ class _Reader:
 
     def _parameters(self) -> dict[str, tuple[str, Any]]:
         parameters = {}
-        for name, value in _typed(self.table, "parameters", dict, {}).items():
+        for name, value in typed(self.table, "parameters", dict, {}).items():
             key = f"parameters.{name}"
-            is_choice = isinstance(value, str) and value in _CHOICES.get(name, ())
+            is_choice = isinstance(value, str) and value in CHOICES.get(name, ())
             is_misplaced = name == "goals" and isinstance(value, list) and "outputs" in self.table
+            if name == "unknowns" and isinstance(value, dict):
+                is_misplaced = any(each in ("scalar", "vector") for each in value.values())
             if name in ("tol", "equation", "max_seconds") or is_choice or is_misplaced:
                 raise InputError(f"{key}: Move {name} above the first [table] of the file.")
-            parameters[_name(key, name)] = key, value
+            parameters[checked_name(key, name)] = key, value
         if "exact" in self.answer:
             if "exact" in parameters:
                 raise InputError("exact is given under both [parameters] and [answer]. Keep one.")
-            parameters["exact"] = "answer.exact", self.answer["exact"]
+            if not isinstance(self.answer["exact"], dict):
+                parameters["exact"] = "answer.exact", self.answer["exact"]
         return parameters
 
     def _input(self, name: str) -> Path:
@@ -350,7 +334,7 @@ class _Reader:
                 "the first [table] of the file."
             )
         if "mesh" in self.table:
-            return self._file(_typed(self.table, "mesh", str, ""))
+            return self._file(typed(self.table, "mesh", str, ""))
         domain = self.evaluator.value("domain", self.table["domain"])
         if not isinstance(domain, Domain):
             raise InputError('domain: Expected a shape, such as "Disk((0, 0), 1)".')
@@ -365,7 +349,7 @@ class _Reader:
         conditions = {}
         for text, value in given.items():
             key = f"boundary.{text}"
-            if text in _KEYS and text not in (
+            if text in KEYS and text not in (
                 *domain.boundary_names,
                 *domain.region_names,
                 *self.parameters,
@@ -416,16 +400,16 @@ class _Reader:
                 f"{key}: A contact belongs under [interfaces]. On the boundary, write a condition "
                 'such as "dn(u) = (20 - u)/0.1".'
             )
-        if not isinstance(condition, (Equation, *SPECIAL_CONDITIONS)):
+        if not _is_equations(condition) and not isinstance(condition, SPECIAL_CONDITIONS):
             raise InputError(
-                f'{key}: Expected an equation in u such as "u = 0" or "dn(u) = 1", or one of '
-                "periodic('right'), floating(flux=0) and outgoing()."
+                f'{key}: Expected an equation in u such as "u = 0" or "dn(u) = 1", an array of '
+                "equations, or one of periodic('right'), floating(flux=0) and outgoing()."
             )
         return condition
 
     def _interfaces(self, domain: Domain) -> dict[Any, Contact]:
         contacts = {}
-        for text, given in _typed(self.table, "interfaces", dict, {}).items():
+        for text, given in typed(self.table, "interfaces", dict, {}).items():
             key = f"interfaces.{text}"
             texts = [text] if text in domain.region_names else between_commas(text)
             sides = tuple(self._side(key, each, domain) for each in texts)
@@ -447,7 +431,7 @@ class _Reader:
             return text
         if text in self.parameters or not re.fullmatch(r"[\w .]*", text):
             return self.evaluator.value(key, text)
-        if text in _KEYS:
+        if text in KEYS:
             raise InputError(f"{key}: Move {text} above the first [table] of the file.")
         hint = suggestion(text, (*domain.region_names, *self.parameters))
         raise InputError(
@@ -456,62 +440,11 @@ class _Reader:
             f'0.5". The named regions are: {", ".join(domain.region_names[-30:]) or "none"}.'
         )
 
-    def _exact(self, domain: Domain) -> sp.Expr | None:
-        if "exact" not in self.answer:
-            return None
-        exact = self.evaluator.parameter("exact")
-        if not isinstance(exact, sp.Expr):
-            raise InputError("answer.exact: Expected an expression in the coordinates.")
-        with naming("answer.exact"):
-            return matched(exact, domain.dim)
 
-    def _number(self, key: str, given: Any) -> complex:
-        value = self.evaluator.value(key, given)
-        if not isinstance(value, sp.Expr) or not value.is_number:
-            raise InputError(f"{key}: Expected a number, not {given!r}.")
-        return number(value)
-
-    def _fraction(self, key: str, given: Any) -> float:
-        value = self._number(key, given)
-        if isinstance(value, complex) or not 0 < value < 1:
-            raise InputError(f"{key}: Expected a relative error between 0 and 1, such as 1e-6.")
-        return value
-
-    def _reference(self, key: str, given: Any, domain: Domain) -> Reference:
-        if isinstance(given, dict):
-            _check_keys(given, _VALUE_KEYS, f"{key}.")
-        if (
-            not isinstance(given, dict)
-            or "value" not in given
-            or ("at" in given) == ("integral" in given)
-        ):
-            raise InputError(f"{key}: Expected a table with value, and either at or integral.")
-        value = self._number(f"{key}.value", given["value"])
-        accuracy = (
-            self._fraction(f"{key}.accuracy", given["accuracy"]) if "accuracy" in given else 0
-        )
-        if "at" in given:
-            at = given["at"] if isinstance(given["at"], list) else [given["at"]]
-            point = tuple(self._number(f"{key}.at", each) for each in at)
-            real = tuple(each.real for each in point)
-            if point != real or len(real) != domain.dim or not domain.contains(*real):
-                raise InputError(f"{key}.at: Expected a point of the domain, not {given['at']}.")
-            return Reference(f"u({', '.join(f'{c:g}' for c in real)})", value, accuracy, at=real)
-        expression = self.evaluator.value(f"{key}.integral", given["integral"])
-        if not isinstance(expression, Expression | sp.Expr):
-            raise InputError(f'{key}.integral: Expected an expression such as "u" or "dn(u)".')
-        text = _typed(given, "over", str, "")
-        over = self._part(f"{key}.over", text, domain) if text else None
-        label = f"∫ {given['integral']}" + (f" over {text}" if text else "")
-        return Reference(label, value, accuracy, integral=expression, over=over)
-
-
-def _name(key: str, name: str) -> str:
-    if name in VARIABLES or name == "rest" or keyword.iskeyword(name):
-        raise InputError(f"{key}: The name {name} is taken. Choose another, like {name}0.")
-    if not name.isidentifier():
-        raise InputError(f"{key}: A name has only letters, digits and underscores.")
-    return unicodedata.normalize("NFKC", name)  # As Python's parser does.
+def _is_equations(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return bool(value) and all(map(_is_equations, value))
+    return isinstance(value, Equation)
 
 
 def between_commas(text: str) -> list[str]:
@@ -535,24 +468,3 @@ def _text(path: Path) -> str:
         raise InputError(f"Cannot read the file: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise InputError("The file is not UTF-8 text, as TOML must be. Save it as UTF-8.") from None
-
-
-def _check_keys(table: dict[str, Any], known: Collection[str], prefix: str) -> None:
-    for key in table:
-        if key in known:
-            continue
-        hint = suggestion(key, known)
-        if key in _KEYS:
-            hint = " Move it above the first [table] of the file."
-        elif key in _ANSWER_KEYS:
-            hint = " It belongs under [answer]."
-        elif not prefix and key.lower().startswith(("tol", "bc")):
-            hint = f" Did you mean {'boundary' if key.lower().startswith('bc') else 'tol'}?"
-        raise InputError(f"Unknown key {prefix}{key}.{hint} The keys are {', '.join(known)}.")
-
-
-def _typed(table: dict[str, Any], key: str, kind: type, default: Any) -> Any:
-    value = table.get(key, default)
-    if not isinstance(value, kind):
-        raise InputError(f"{key}: Expected {_KINDS[kind]}.")
-    return value

@@ -12,7 +12,8 @@ import sympy as sp
 import pdesolve
 from pdesolve.equations import conditions, language
 from pdesolve.equations.contacts import contact
-from pdesolve.equations.expression import Embedded, Expression
+from pdesolve.equations.elastic import Elastic
+from pdesolve.equations.expression import Embedded, Expression, as_expression
 from pdesolve.equations.program import Program, number
 from pdesolve.equations.symbols import BY_NAME
 from pdesolve.equations.tables import table
@@ -21,7 +22,9 @@ from pdesolve.errors import InputError
 VARIABLES: dict[str, Any] = {**BY_NAME, "u": language.u}
 CONSTANTS: dict[str, Any] = {"pi": sp.pi, "π": sp.pi, "E": sp.E, "I": sp.I, "t": sp.Symbol("t")}
 METHODS = ("translated", "scaled", "rotated")
-UNRESERVED = ("Interval", "Segment", "contact")  # Files older than these may have such a table.
+MATERIAL_ORDERS = {"strain": 1, "stress": 1, "von_mises": 2}  # They grow as such derivatives do.
+# Files older than these may have such a table.
+UNRESERVED = ("Interval", "Segment", "contact", "Elastic", "eye", "trace")
 DERIVATIVE_ORDERS = {"grad": 1, "div": 1, "dn": 1, "laplacian": 2}
 
 _ELEMENTARY = (
@@ -71,7 +74,19 @@ def _shape(name: str, /, *arguments: Any, **options: Any) -> Any:
 
 
 def _modulus(value: Any) -> Any:
-    return abs(value) if isinstance(value, Expression) else sp.Abs(value)
+    return abs(as_expression(value)) if isinstance(value, Expression | tuple) else sp.Abs(value)
+
+
+def _eye(size: Any) -> Expression:
+    return language.eye(int(size) if isinstance(size, sp.Integer) else size)
+
+
+def _elastic(modulus: Any = None, poisson: Any = None, plane: Any = None) -> Elastic:
+    if not all(isinstance(each, sp.Expr | Expression) for each in (modulus, poisson)):
+        raise InputError(
+            "Elastic takes Young's modulus and Poisson's ratio: Elastic(2e11, 0.3, plane='stress')."
+        )
+    return Elastic(modulus, poisson, plane)
 
 
 def _cube_root(value: Any) -> Any:
@@ -111,6 +126,9 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(conditions, name) for name in ("periodic", "floating", "outgoing")},
     **{name: functools.partial(_shape, name) for name in _GEOMETRY.split()},
     "contact": contact,
+    "Elastic": _elastic,
+    "eye": _eye,
+    "trace": language.trace,
     "piecewise": _piecewise,
     "table": table,
     "Piecewise": sp.Piecewise,

@@ -19,13 +19,17 @@ _DRAWING = threading.Lock()  # Matplotlib is not thread-safe, and Dask's workers
 
 
 def pictures(
-    solution: Any, fem: Sequence[Row], checks: Sequence[Check], has_exact: bool
+    solution: Any,
+    plot: dict[str, Any],
+    fem: Sequence[Row],
+    checks: Sequence[Check],
+    has_exact: bool,
 ) -> dict[str, bytes]:
-    """The solution, its patches, and the convergence of both methods."""
+    """The solution as `plot` asks, its patches, and the convergence of both methods."""
     with _DRAWING:
         error = checks[0].error if has_exact else None
         return {
-            "solution": png(solution.plot()),
+            "solution": png(solution.plot(**plot)),
             "patches": png(solution.plot_patches()),
             "convergence": png(_convergence(solution.report.history, error, fem)),
         }

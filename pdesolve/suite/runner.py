@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 import pdesolve
 from pdesolve.comparison import Row, refinements
 from pdesolve.discretisation.norms import DEFAULT_TOL
-from pdesolve.errors import InputError, PDESolveError
+from pdesolve.errors import InputError
 from pdesolve.fem import highest_order
 from pdesolve.problemfile.reader import ProblemFile, read_problem
 from pdesolve.suite.confirmation import verdict
 from pdesolve.suite.measures import Check, Sample, checks
 from pdesolve.suite.pictures import pictures
+from pdesolve.suite.reasons import reason
 
 _CHEAP = 0.2  # While a mesh takes fewer seconds, scikit-fem goes on towards the tolerance.
 _PATIENCE = 20  # Seconds to wait for a scheduler, or for a cluster that has no worker.
@@ -113,21 +114,21 @@ def run_case(case: ProblemFile, options: Options) -> Result:
     try:
         sample = Sample(case)
         solution = _run(case, sample, tol, case.options, result, "failed")
-        if seconds := options.prescribed_seconds:
+        if case.problem.is_scalar and (seconds := options.prescribed_seconds):
             result.prescribed = other = Result(case.name)
             choices = case.options | {"basis": "prescribed", "max_seconds": seconds}
             try:
                 _run(case, sample, tol, choices, other, "stopped")
             except Exception as error:
-                other.message = _reason(error)
+                other.message = reason(error)
         _run_fem(case, solution, sample, options.fem_seconds, result)
         if options.draw and solution is not None:
             result.pictures = pictures(
-                solution, result.fem, result.checks, sample.exact is not None
+                solution, case.plot, result.fem, result.checks, sample.exact is not None
             )
     except Exception as error:
         result.status = "invalid" if isinstance(error, InputError) else "failed"
-        result.message = _reason(error)
+        result.message = reason(error)
     return result
 
 
@@ -164,7 +165,7 @@ def _run_fem(
 ) -> None:
     if not seconds or (sample.exact is None and solution is None):
         return
-    wanted = solution(*sample.points) if sample.exact is None else sample.exact
+    wanted = sample.values(solution) if sample.exact is None else sample.exact
     dim, tol = case.problem.domain.dim, result.tol or 0.0
     doubt = tol if sample.exact is None else 0.0
     try:
@@ -176,18 +177,14 @@ def _run_fem(
             if result.fem_verdict == "confirms" and not cheap:
                 break
     except Exception as error:
-        result.fem_message = _reason(error)
-
-
-def _reason(error: BaseException) -> str:
-    return str(error) if isinstance(error, PDESolveError) else f"{type(error).__name__}: {error}"
+        result.fem_message = reason(error)
 
 
 def _loaded(path: Path, options: Options) -> ProblemFile | Result | None:
     try:
         case = read_problem(path)
     except Exception as error:
-        return Result(path.stem, status="invalid", message=_reason(error))
+        return Result(path.stem, status="invalid", message=reason(error))
     return case if options.dim in (None, case.problem.domain.dim) else None
 
 
@@ -225,7 +222,7 @@ def _on_cluster(
                     pending[future] = index, case
                     continue
                 except Exception as error:
-                    result = Result(case.name, case.title, message=_reason(error))
+                    result = Result(case.name, case.title, message=reason(error))
                 yield index, result
             if pending and _has_workers(client):
                 staffed = time.monotonic()
