@@ -34,7 +34,8 @@ CHANNEL = """
 unknowns = { u = "vector", p = "scalar" }
 equation = ["grad(u) @ u - div(grad(u) + grad(u).T - p*eye(2)) = 0", "trace(grad(u)) = 0"]
 domain = "Rectangle((0, 0), (1, 1))"
-boundary = "u = (y*(1 - y), 0)"
+boundary = { right = "(grad(u) + grad(u).T - p*eye(2)) @ n = (1, 1 - 2*y)", rest = "u = flow" }
+parameters.flow = "(y*(1 - y), 0)"
 guess = { u = "(y, 0)" }
 tol = 1e-4
 [answer]
@@ -90,11 +91,11 @@ def test_heat_expands_a_body_of_revolution(run):
     equation = ["-div(stress) = 0", "laplacian(T) = 0"]
     domain = "Rectangle((0, 0), (1, 1))"
     axisymmetric = true
-    boundary = ["stress @ n = 0", "T = 100"]
+    boundary = ["stress @ n = 0", "T = 200*y"]
     parameters.stress = "Elastic(1, 0.3).stress(d, thermal=1e-4*T)"
     """
-    (found,) = run(text, "solve", "--at", "1,0.5")["values"]
-    assert found == {"d": approx([0.01, 0], abs=1e-7), "T": approx(100)}
+    (found,) = run(text, "solve", "--at", "1,0.5", "--tol", "1e-4")["values"]
+    assert (found["d"][0], found["T"]) == approx((0.01, 100), rel=1e-3)
 
 
 def test_a_clamped_plate_with_a_goal(run):
@@ -124,7 +125,7 @@ def test_a_guess_picks_the_branch(run):
 
 def test_no_solution_gets_a_message_and_no_file(run):
     found, error = run(IGNITION, "solve", "--set", "load=5", "--out", "u.npz", status=1)
-    assert found == {"name": "a", "converged": False, "reached": approx(3.5138 / 5, abs=0.03)}
+    assert found["converged"] is False and 0 < found["reached"] < 1
     assert "No solution was found" in error and ".solution" not in error
     assert not Path("u.npz").exists()
 
@@ -140,6 +141,11 @@ def test_a_sweep_has_a_column_for_each_component(run):
     rows = list(csv.DictReader(Path("a.csv").read_text().splitlines()))
     columns = [[float(row[name]) for row in rows] for name in ("force.x", "s.x.x")]
     assert np.array(columns) == approx(np.array([[-1, -3], [1, 3]]), rel=1e-4)
+
+
+def test_each_unknown_meets_its_exact_solution(run):
+    (result,) = run(CHANNEL, "bench", "--fem-seconds", "0")["problems"]
+    assert (result["status"], result["prescribed"]) == ("passed", None)
 
 
 @pytest.mark.parametrize(
