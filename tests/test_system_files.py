@@ -5,6 +5,7 @@ import json
 import pickle
 from pathlib import Path
 
+import meshio
 import numpy as np
 import pytest
 from pytest import approx
@@ -123,6 +124,28 @@ def test_a_guess_picks_the_branch(run):
     assert [each["outputs"]["peak"] for each in peaks] == approx(BRANCHES, rel=1e-5)
 
 
+def test_a_saved_solution_is_a_guess(run):
+    run('guess = "16*x*(1 - x)"' + IGNITION, "solve", "--out", "hot.npz")
+    found = run(IGNITION, "solve", "--guess", "hot.npz")
+    assert found["outputs"]["peak"] == approx(BRANCHES[1], rel=1e-5)
+
+
+def test_finite_elements_start_from_the_guess_too(run):
+    text = 'guess = "16*x*(1 - x)"' + IGNITION
+    assert run(text, "compare", "--tol", "1e-4")["difference"] < 1e-3
+    assert run(text, "bench")["problems"][0]["fem_verdict"] == "confirms"
+
+
+def test_a_system_is_saved_exported_and_drawn(run):
+    picture = "--plot", "a.svg", "--show", "steel.von_mises(d)", "--deform", "d", "--scale", "7"
+    run(BAR, "solve", "--out", "a.npz", *picture)
+    assert ps.load("a.npz")(2, 1) == approx([0.02, -0.0025])
+    assert "× 7" in Path("a.svg").read_text("utf-8")
+    run(BAR, "solve", "--out", "a.vtu", "--field", "s=stress", "--plot", "a.png", "--streamlines=d")
+    data = meshio.read("a.vtu").point_data
+    assert (data["d"].max(), data["s"].max()) == approx((0.02, 10), rel=1e-4)
+
+
 def test_no_solution_gets_a_message_and_no_file(run):
     found, error = run(IGNITION, "solve", "--set", "load=5", "--out", "u.npz", status=1)
     assert found["converged"] is False and 0 < found["reached"] < 1
@@ -144,8 +167,10 @@ def test_a_sweep_has_a_column_for_each_component(run):
 
 
 def test_each_unknown_meets_its_exact_solution(run):
-    (result,) = run(CHANNEL, "bench", "--fem-seconds", "0")["problems"]
+    (result,) = run(CHANNEL, "bench", "--report", "a.html")["problems"]
     assert (result["status"], result["prescribed"]) == ("passed", None)
+    assert result["fem_verdict"] == "confirms"
+    assert Path("a.html").read_text("utf-8").count("data:image/png") == 3
 
 
 @pytest.mark.parametrize(
@@ -222,6 +247,7 @@ NESTED = "\n".join(f'm{i + 1} = "Elastic(m{i}.stress(d)[0, 0], 0.3)"' for i in r
         (BAR, "force =", "d =", "outputs.d: An unknown"),
         (BAR, TOL, 'goals = ["force"]', "goals: force is not"),
         (BAR, TOL, 'plot.deform = "d[0]"', "plot.deform: Expected a vector"),
+        (BAR, TOL, "plot.scale = 2", "plot.scale: .*deform"),
         (BAR, TOL, "answer.values = [{ at = [1, 1], value = 1 }]", r"at: .*\[outputs\]"),
         (BAR, "pull = 10", f'm0 = "steel"\n{NESTED}', "too large"),
         (BAR, "steel.stress(d)", "steel.stress(" * 20 + "d" + ")[0]" * 20, "too large"),

@@ -10,6 +10,7 @@ import typer
 
 from pdesolve.cli.arguments import assignments, plot_keys
 from pdesolve.errors import InputError, PDESolveError
+from pdesolve.suite.reasons import reason
 
 app = typer.Typer(
     help="Solve elliptic PDEs to a tolerance, with no mesh.",
@@ -132,6 +133,9 @@ def solve(
     deform: Annotated[
         str | None, typer.Option(metavar="VECTOR", help="Draw the body displaced by it, like d.")
     ] = None,
+    scale: Annotated[
+        str | None, typer.Option(metavar="FACTOR", help="Magnify that displacement by so much.")
+    ] = None,
     guess: Annotated[
         Path | None, _file_option("Start a nonlinear solve from a saved one.", "FILE.npz")
     ] = None,
@@ -147,7 +151,9 @@ def solve(
     )
     changes = _changes(settings, outputs) | {
         "fields": assignments("--field", fields),
-        "plot": plot_keys(show, window, contours, streamlines, deform),
+        "plot": plot_keys(
+            window, contours, expression=show, streamlines=streamlines, deform=deform, scale=scale
+        ),
     }
     _commands().solve(problem, tol, at or [], out, plot, as_json, options, changes)
 
@@ -242,6 +248,6 @@ def main() -> None:
     try:
         app(prog_name="pdesolve")
     except PDESolveError as error:
-        shown = import_module("pdesolve.cli.output").printable(str(error))
+        shown = import_module("pdesolve.cli.output").printable(reason(error))
         print(f"Error: {shown}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

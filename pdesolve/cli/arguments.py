@@ -18,14 +18,7 @@ def assignments(option: str, given: list[str] | None) -> dict[str, str]:
     return found
 
 
-def plot_keys(
-    show: str | None,
-    window: str | None,
-    contours: str | None,
-    streamlines: str | None,
-    deform: str | None,
-) -> dict[str, Any]:
-    keys: dict[str, Any] = {"expression": show, "streamlines": streamlines, "deform": deform}
+def plot_keys(window: str | None, contours: str | None, **keys: Any) -> dict[str, Any]:
     if window is not None:
         ends = window.split(",")
         if len(ends) not in (2, 4, 6):

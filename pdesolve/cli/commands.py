@@ -22,7 +22,6 @@ from pdesolve.deadline import Deadline
 from pdesolve.errors import ConvergenceError, InputError, PDESolveError, ToleranceError
 from pdesolve.files import atomic_path
 from pdesolve.suite import catalogue
-from pdesolve.suite.reasons import reason
 
 _PICTURES = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".eps", ".tif", ".tiff", ".webp")
 
@@ -68,7 +67,7 @@ def solve(
     except ConvergenceError as error:
         if as_json:
             print_json({"name": case.name, "converged": False, "reached": error.reached})
-        raise ConvergenceError(f"{case.inputs[0]}: {reason(error)}") from None
+        raise
     seconds = time.perf_counter() - start
     values = [_values(solution, point) for point in points]
     estimate, unknowns = float(solution.error_estimate), int(solution.report.unknowns)
@@ -149,10 +148,14 @@ def compare(
 ) -> None:
     case = ps.read_problem(catalogue.locate(target), parameters)
     check_output(plot, case.inputs, _PICTURES)
-    options = {k: v for k, v in case.options.items() if k in ("activation", "offsets")} | options
+    shared = ("activation", "offsets", "guess")
+    options = {key: value for key, value in case.options.items() if key in shared} | options
+    is_partial = isinstance(case.exact, dict) and len(case.exact) < len(case.problem.fields.spans)
     with progress_bar() as progress:
         progress.add_task(printable(f"Comparing on {case.name}"), total=None)
-        comparison = ps.compare(case.problem, tol or case.tol, case.exact, **options)
+        comparison = ps.compare(
+            case.problem, tol or case.tol, None if is_partial else case.exact, **options
+        )
     if as_json:
         print_json(comparison.to_dict())
     else:

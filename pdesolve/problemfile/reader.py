@@ -45,7 +45,7 @@ from pdesolve.problemfile.vocabulary import FUNCTIONS, UNRESERVED, replacements
 
 MOST_BYTES = 1_000_000
 _NO_PLACES = dict, Equation, Expression, sp.Expr
-_PLOT_KEYS = ("expression", "window", "contours", "streamlines", "deform")
+_PLOT_KEYS = ("expression", "window", "contours", "streamlines", "deform", "scale")
 
 
 @dataclass(frozen=True)
@@ -259,6 +259,11 @@ class _Reader:
             for key in ("expression", "streamlines", "deform")
             if key in given
         }
+        if "scale" in given:
+            scale = self._reals("plot.scale", given["scale"])
+            if scale.ndim or not 0 < scale < np.inf or "deform" not in given:
+                raise InputError('plot.scale: Expected a positive number, beside deform = "d".')
+            options["scale"] = float(scale)
         if "window" in given:
             corners = self._reals("plot.window", given["window"])
             options["window"] = corners = corners[:, None] if corners.ndim == 1 else corners

@@ -1,10 +1,11 @@
 """Errors in words for someone who has a problem file, and no Python."""
 
+import pdesolve
 from pdesolve.errors import ConvergenceError, PDESolveError
 
 
 def reason(error: BaseException) -> str:
-    if isinstance(error, ConvergenceError):
+    if isinstance(error, ConvergenceError) and isinstance(error.solution, pdesolve.Solution):
         share = int(1000 * error.reached) / 10
         return (
             f"No solution was found: Newton's method could balance only {share:g}% of the loads. "

@@ -169,7 +169,8 @@ def _run_fem(
     dim, tol = case.problem.domain.dim, result.tol or 0.0
     doubt = tol if sample.exact is None else 0.0
     try:
-        for run in refinements(case.problem, highest_order(dim), seconds, least=3):
+        guess = case.options.get("guess")
+        for run in refinements(case.problem, highest_order(dim), seconds, least=3, guess=guess):
             error = sample.distance(run.solution, wanted)
             result.fem.append(Row(run.method, run.unknowns, run.seconds, error))
             result.fem_verdict = verdict([row.error or 0.0 for row in result.fem], dim, doubt)
