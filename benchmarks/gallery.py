@@ -37,12 +37,12 @@ def picture(case):
 def draw(case):
     print(case.name, flush=True)
     try:
-        solution = ps.solve(case.problem, TOLERANCE, max_memory=2e9, progress=False)
+        solution = ps.solve(case.problem, TOLERANCE, max_memory=2e9, progress=False, **case.options)
     except ps.ToleranceError as error:
         print(f"No picture: {error}")
         picture(case).unlink(missing_ok=True)
         return
-    figure = solution.plot()
+    figure = solution.plot(**case.plot)
     figure.suptitle("")
     for axis in figure.axes:
         axis.set_title("")

@@ -242,6 +242,8 @@ NESTED = "\n".join(f'm{i + 1} = "Elastic(m{i}.stress(d)[0, 0], 0.3)"' for i in r
         (BAR, FORCE, "u(1, 1)", "outputs.force: u is not among the unknowns"),
         (BAR, FORCE, "d(3, 1)", "outputs.force: .*outside"),
         (BAR, FORCE, "d[2](1, 1)", "outputs.force: .*does not exist"),
+        (BAR, FORCE, "d(1, 1)[2]", "outputs.force: .*count from 0"),
+        (BAR, "steel.stress(d)", "grad(d)" + ".T" * 40, "too large"),
         (BAR, FORCE, "2*d", "outputs.force: Expected a number"),
         (BAR, "of=d", "of=stress", "outputs.force: .*not an unknown"),
         (BAR, "force =", "d =", "outputs.d: An unknown"),

@@ -326,11 +326,15 @@ class Evaluator:
                 "in grad(u)[0] or stress[0, 1]."
             )
         if isinstance(whole, tuple):
-            return reduce(operator.getitem, map(int, indices), whole)
+            try:
+                return reduce(operator.getitem, map(int, indices), whole)
+            except (IndexError, TypeError):
+                raise InputError(f"{_show(node)} does not exist. Indices count from 0.") from None
         first, *second = map(int, indices)
         return whole[(first, second[0]) if second else first]
 
     def _on_Attribute(self, node: ast.Attribute) -> Expression:
+        before = self._size
         if node.attr != "T" or not isinstance(
             matrix := self._visit(node.value), tuple | Expression
         ):
@@ -338,6 +342,7 @@ class Evaluator:
                 f"{_show(node)} is not allowed in a problem file. A matrix has .T, and components "
                 "are numbered, as in d[0]."
             )
+        self._grow(self._size - before)  # Its text takes twice the work.
         return as_expression(matrix).T
 
     def _on_Call(self, node: ast.Call) -> Any:

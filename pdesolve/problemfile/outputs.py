@@ -107,7 +107,8 @@ class _Measuring(Evaluator):
                 return field
             if is_mathematical(field) and as_expression(field).has_unknown:
                 return lambda *at: self._functions["value"](field, at[0] if len(at) == 1 else at)
-            raise InputError(f"{name or 'That'} is not a function. Write products with *.")
+            if name is None:
+                raise InputError("Only unknowns take a point, as in d[0](1, 0). Products need *.")
         return super()._callee(node)
 
 
