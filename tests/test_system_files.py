@@ -192,7 +192,7 @@ def test_a_wrong_answer_fails(run, text, label):
 
 @pytest.mark.parametrize("name", ["nafems_t2", "cook", "kirsch", "kovasznay", "cavity"])
 def test_the_suite_meets_its_known_answers(name):
-    ((_, result),) = run_suite([catalogue.locate(name)], Options(tol=1e-3, fem_seconds=0))
+    ((_, result),) = run_suite([catalogue.locate(name)], Options(fem_seconds=0))
     assert result.status == "passed", result.message
 
 

@@ -165,10 +165,12 @@ def _run_fem(
 ) -> None:
     if not seconds or (sample.exact is None and solution is None):
         return
-    wanted = sample.values(solution) if sample.exact is None else sample.exact
     dim, tol = case.problem.domain.dim, result.tol or 0.0
     doubt = tol if sample.exact is None else 0.0
     try:
+        if sample.exact is None and case.goals and solution.error_estimate > tol:
+            solution = _in_norm(case, tol) or solution
+        wanted = sample.values(solution) if sample.exact is None else sample.exact
         guess = case.options.get("guess")
         for run in refinements(case.problem, highest_order(dim), seconds, least=3, guess=guess):
             error = sample.distance(run.solution, wanted)
@@ -179,6 +181,14 @@ def _run_fem(
                 break
     except Exception as error:
         result.fem_message = reason(error)
+
+
+def _in_norm(case: ProblemFile, tol: float) -> Any:
+    """The best solution without the goals, since those put no bound on its L² error."""
+    try:
+        return pdesolve.solve(case.problem, tol, progress=False, **case.options | {"goals": None})
+    except pdesolve.ToleranceError as error:
+        return error.solution
 
 
 def _loaded(path: Path, options: Options) -> ProblemFile | Result | None:
