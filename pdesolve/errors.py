@@ -27,7 +27,7 @@ class ToleranceError(PDESolveError):
 class ConvergenceError(PDESolveError):
     """No solution of a nonlinear problem was found.
 
-    solution: the last iterate. reached: the share of the loads that it balances, from 0 to 1.
+    solution: the last iterate. reached: how far continuation got, from 0 to 1.
     """
 
     def __init__(self, message: str, solution: Any = None, reached: float = 0.0) -> None:

@@ -220,9 +220,6 @@ def test_coarse_coordinates_are_not_taken_for_jumps():
 @pytest.mark.parametrize(
     ("build", "word"),
     [
-        (lambda: statement(laplacian(u) == u**2), "not linear"),
-        (lambda: statement(laplacian(u) == sp.exp(u)), "not linear"),
-        (lambda: statement(div((1 + u) * grad(u)) == 0), "not linear"),
         (lambda: statement(laplacian(u) == sp.Symbol("alpha")), "alpha"),
         (lambda: statement(laplacian(u) == sp.Function("f")(x)), r"f\(x\)"),
         (lambda: statement(laplacian(u) == z), "two-dimensional"),
@@ -235,7 +232,7 @@ def test_coarse_coordinates_are_not_taken_for_jumps():
         (lambda: statement(laplacian(u) == ps.delta((2, 0))), "outside"),
         (lambda: statement(grad(u) == 0), "vector"),
         (lambda: statement(div(np.eye(3) @ grad(u)) == 0), "2 entries"),
-        (lambda: statement(laplacian(laplacian(u)) == 0), "second order"),
+        (lambda: statement(laplacian(laplacian(u)) == 0), "need 2"),
         (lambda: statement(diff(u, x) == 1), "elliptic"),
         (lambda: statement(diff(u, x, x) == 1), "elliptic"),
         (lambda: statement(1j * diff(u, x, x) - 1j * diff(u, y, y) == 1), "elliptic"),

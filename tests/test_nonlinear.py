@@ -49,7 +49,7 @@ def test_a_guess_picks_the_branch(guess):
 
 
 def test_past_a_fold_the_error_says_how_far_it_got():
-    with pytest.raises(ps.ConvergenceError, match=r"stopped at \d+.?\d*% of the load") as caught:
+    with pytest.raises(ps.ConvergenceError, match=r"stopped at \d+.?\d*% of the way") as caught:
         solve(-laplacian(u) == 2.1 * sp.exp(u), DISK, u == 0)
     error = pickle.loads(pickle.dumps(caught.value))
     assert 0.8 < error.reached < 1 and 1 < error.solution(0, 0) < 1.5

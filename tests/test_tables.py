@@ -95,12 +95,6 @@ def test_integrands_may_hold_a_table_of_u_or_of_a_callable():
     assert solution.integrate(lambda x, y: K(x)) == approx(integral(K), rel=1e-8)
 
 
-def test_a_table_of_u_is_not_linear():
-    for equation in (div(K(u) * grad(u)) == 0, laplacian(u) == K(u)):
-        with pytest.raises(ps.InputError, match=r"not linear.*table'?\(u\)"):
-            ps.Problem(equation, SQUARE, WALL)
-
-
 def test_a_table_needs_one_real_argument():
     for source, cause in ((K, "one quantity"), (K(sp.I * x), "real argument")):
         with pytest.raises(ps.InputError, match=cause):

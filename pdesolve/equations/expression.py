@@ -204,7 +204,7 @@ class Expression:
             case "u":
                 return self.detail.name if self.detail else "u"
             case "transpose":
-                return f"{_bracketed(self.operands[0], 'power')}.T"
+                return f"({inner}).T" if self.operands[0].kind in _INFIX else f"{inner}.T"
             case "eye":
                 return f"eye({self.detail})"
             case "named":

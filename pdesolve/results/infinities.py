@@ -255,7 +255,7 @@ def _rises(solution: Solution, contact: Contact, spot: Spot, sign: float, noise:
         is_steep = excess > max(noise, (0.1 if is_power else 0.4) * np.ptp(values[1:]))
         if lags and not is_power:
             gains = sign * _increments(solution, contact, size, points, normals, radii)
-            excess, is_even = gains[0], gains.min() > 0.7 * gains.max()
+            excess, is_even = gains[0], (gains > np.array([0.5, 0.7, 0.7]) * gains.max()).all()
             is_steep = is_even and noise < excess < 3 * (values[0] - values[1])
         if is_steep:
             # It must also follow the derivatives at the spot itself, where a weight may vanish.

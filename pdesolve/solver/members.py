@@ -106,7 +106,7 @@ class _Polynomials:
     def pieces(
         self, amounts: Sequence[Array], weights: Array, roots: Sequence[Branch], frame: Frame
     ) -> list[Piece]:
-        family, degree = self._piece._family, self._piece.degree
+        family, degree = self._piece.family, self._piece.degree
         rows = zip(leaves(roots), *self._frames(roots), np.tensordot(weights, amounts, 1))
         return [
             PolynomialPiece(

@@ -8,7 +8,7 @@ def reason(error: BaseException) -> str:
     if isinstance(error, ConvergenceError) and isinstance(error.solution, pdesolve.Solution):
         share = int(1000 * error.reached) / 10
         return (
-            f"No solution was found: Newton's method could balance only {share:g}% of the loads. "
+            f"No solution was found: continuation stopped at {share:g}% of the way from its start. "
             "There may be none, as beyond a fold or at thermal runaway. Lower the loads, or give "
             "the file a guess that is nearer to the solution."
         )

@@ -25,6 +25,7 @@ _SHIFT = 0.377
 """No exponent is likely to lie here."""
 _REGULAR = 2.0
 """A source may drive r² log r at any corner."""
+_STEP = 1e-6
 _MANY = 24
 """Among more corners, those of one angle share their exponent, whichever way they point."""
 
@@ -62,7 +63,8 @@ class Corners:
         key = corner.parts, angles, is_few and (corner.sectors[0].start, *corner.axes.flat)
         if key not in self._known:
             self._known[key] = self._exponent(corner)
-        return Law(corner, self._known[key])
+        exponent = self._known[key]
+        return Law(corner, 1.0 if exponent > 1 and self._clashes(corner) else exponent)
 
     def _ends(self, corner: Corner) -> Iterator[tuple[Sector, int, Rows, Array]]:
         """The sector, the end, the conditions and the normal of each side."""
@@ -128,6 +130,55 @@ class Corners:
         if len(data) < 2:
             return False
         return bool(np.linalg.norm(matrix @ np.linalg.lstsq(matrix, data, 1e-6)[0] - data) > 1)
+
+    def _clashes(self, corner: Corner) -> bool:
+        """Whether no plane meets the conditions of both sides, so that u goes like r log r."""
+        model, sector = self._model, corner.sectors[0]
+        if model.dim != 2 or len(corner.sectors) > 1 or not corner.parts or max(model.halves) > 1:
+            return False
+        slots = [
+            Slot(i, a)
+            for i, half in enumerate(model.halves)
+            for a in [(), (0,), (1,)]
+            if len(a) <= half
+        ]
+        at = np.hstack([self._jets.get(slot, 0) for slot in slots])
+        lines: list[Array] = []
+
+        def linearised(rows: Rows, point: Array, normal: Array) -> Array:
+            """The factors of the slots, and then the constant."""
+            values, slopes = (
+                self._sampled(rows, k, sector.region, point, normal) for k in ("values", "slopes")
+            )
+            found = np.zeros((len(values), len(slots)), slopes.dtype)
+            for row, slot, place in (each for each in rows.entries if each[1] in slots):
+                found[row, slots.index(slot)] = slopes[place]
+            return np.c_[found, values - found @ at]
+
+        is_steep = np.array(
+            [len(slot.axes) == model.halves[slot.field] for slot in slots] + [False]
+        )
+        for _, end, rows, normal in self._ends(corner):
+            along = _direction(corner, sector.start - end * sector.sweep)
+            here, there = (
+                linearised(rows, corner.point + k * along, normal) for k in (1e-12, _STEP)
+            )
+            for line, rise in zip(here, (there - here) / (_STEP * model.partition.frame.scale)):
+                if not line[is_steep].any():
+                    for column, (field, axes) in enumerate(slots):
+                        rise[column] += line[slots.index(Slot(field))] * along[axes] if axes else 0
+                    lines.append(rise)
+                lines.append(line)
+        lines += list(
+            linearised(model.forms[sector.region].edge, corner.point, normal)[sum(model.halves) :]
+        )
+        matrix, data = np.split(np.array(lines), [len(slots)], axis=1)
+        matrix = matrix / (abs(matrix).max(axis=0) + 1e-300)
+        sizes = abs(matrix).max(axis=1, keepdims=True) + 1e-300
+        gaps = (
+            matrix / sizes @ np.linalg.lstsq(matrix / sizes, data / sizes, 1e-8)[0] - data / sizes
+        )
+        return bool(np.linalg.norm(gaps) > 1e-3 * np.linalg.norm(data / sizes))
 
     def _principal(
         self, rows: Rows, corner: Corner, sector: Sector, normal: Array | None

@@ -106,17 +106,16 @@ class Estimate:
             np.maximum(sizes, _FAINT * balanced * ~self._is_firm),
         )
         unit = tables.measure.sum() ** 0.5
-        sizes = np.where(whole < 1e-12 * unit * self._driven, np.maximum(sizes, unit * self._driven), sizes)
+        sizes = np.where(
+            whole < 1e-12 * unit * self._driven, np.maximum(sizes, unit * self._driven), sizes
+        )
         steep = (
-            fine.form.stiffness.sizes.min(axis=0)
-            / abs(fine.form.gains)
-            / model.partition.frame.scale ** (2 * np.array(model.halves) - 1)
+            (fine.form.stiffness.sizes / girths).min(axis=0) * girths.max() / abs(fine.form.gains)
         )
-        inner = (
-            np.maximum.reduceat(steep, [span[0] for span in model.fields.spans.values()]) * sizes
-        )
-        inner *= tables.weights[tables.outer].sum() / unit
-        return sizes, FLUX_SLACK * np.maximum(fine.moduli, 1e-4 * inner) + 1e-300
+        steep /= model.partition.frame.scale ** (2 * np.array(model.halves) - 1)
+        inner = by_unknown(model, steep) * tables.weights[tables.outer].sum() / unit
+        least = inner * np.maximum(1e-4 * sizes, _ROUNDING / tol * whole)
+        return sizes, FLUX_SLACK * np.maximum(fine.moduli, least) + 1e-300
 
     def _balanced(self, form: Linearisation) -> Array:
         """The size that each unknown would have, if it alone balanced the others' terms."""

@@ -43,7 +43,7 @@ class SystemGrader(Grader):
         for corner, exponent in self.laws if model.dim == 2 or is_boxy(model.partition) else ():
             half = abs(corner.axes[-1]) * corner.length / 2
             if model.dim == 2 or exponent < 1:
-                yield Place(corner.point, half, *leading_term([exponent], False), corner.reach)
+                yield Place(corner.point, half, *leading_term([exponent], True), corner.reach)
         for point, _ in model.sources:
             yield Place(point, 0 * point, max(model.halves) - min(model.dim / 2, 1), 1.0, 0.1)
         for hole in model.partition.holes if model.dim == 2 else ():

@@ -74,7 +74,7 @@ class Levels:
         return Newton(tables, modes, self._survey.sizes, self._start.on(tables), self._say)
 
     def _first_guess(self, tables: Tables) -> tuple[Array, float]:
-        """With the share of the loads that it balances."""
+        """With its `Iterate.share`."""
         if self._model.is_linear or self._last is None:
             return self._start.on(tables), 0.0
         branches, level = self._last

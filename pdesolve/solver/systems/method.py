@@ -29,7 +29,6 @@ from pdesolve.solver.systems.goals import Goals
 from pdesolve.solver.systems.grading import SystemGrader
 from pdesolve.solver.systems.levels import Levels, pieces_of, rough_degree
 from pdesolve.solver.systems.modes import check_balance
-from pdesolve.solver.systems.norms import by_unknown
 from pdesolve.solver.systems.refinement import Refiner
 from pdesolve.solver.systems.start import Start
 from pdesolve.solver.systems.survey import survey
@@ -94,7 +93,8 @@ class Rounds:
             check_balance(
                 level.system,
                 level.iterate.state,
-                level.iterate.multiples, self._sizes,
+                level.iterate.multiples,
+                self._sizes,
                 max(estimate.shares.firm_total, self.tol),
             )
         shares, (layout, report) = estimate.shares, self._levels.described(self.roots, self._degree)
@@ -186,7 +186,7 @@ class Rounds:
         ):
             return self.tol * np.clip(size / wanted, 10, 100) / (size + 1e-300)
         got = (
-            f"stopped at {math.floor(1000 * share) / 10:g}% of the load"
+            f"stopped at {math.floor(1000 * share) / 10:g}% of the way from its start"
             if share
             else "could not start"
         )

@@ -85,7 +85,9 @@ def centred(tables: Tables, functions: Array, modes: Array) -> Array:
     return functions - np.einsum("nfiN,ik->nfkN", modes, np.linalg.solve(gram, moments))
 
 
-def check_balance(system: System, state: Array, multiples: Array, driven: Array, error: float) -> None:
+def check_balance(
+    system: System, state: Array, multiples: Array, driven: Array, error: float
+) -> None:
     """A free body needs a source of its own if its loads do not balance, beyond their `error`.
 
     driven: (F,), about the sizes that the data give the fields.
@@ -113,7 +115,9 @@ def check_balance(system: System, state: Array, multiples: Array, driven: Array,
         whole = np.linalg.norm(
             state[:, form.model.fields.spans[form.model.fields.owner(trial.field)], 0], axis=(1, 2)
         )
-        own = abs(mean) * (whole + 1e-8 * driven[trial.field]) / scale ** len(test.axes + trial.axes)
+        own = (
+            abs(mean) * (whole + 1e-8 * driven[trial.field]) / scale ** len(test.axes + trial.axes)
+        )
         share = 1 if not form.model.halves[test.field] else 1e-11 / error
         rounding[test.field] += share * own @ sizes[:, test.field]
     shares = needed.sum(axis=0) / ((works + rounding).sum(axis=0) + 1e-300)

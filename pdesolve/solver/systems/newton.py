@@ -32,7 +32,7 @@ _LEAST_SHARE = 1e-3
 class Iterate(NamedTuple):
     """state: (n, F, 1, N). error: the like of what the iteration, or rounding, has left in it.
 
-    share: that of the loads which it balances. multiples: of the sources that free modes need.
+    share: how much of the start's residual it has cancelled. multiples: of the sources that free modes need.
     """
 
     state: Array
@@ -51,11 +51,13 @@ class Newton:
     ) -> None:
         self._tables, self._modes, self._start, self._say = tables, modes, start, say
         self._sizes = sizes
-        self._faintest = 1e-8 * np.sqrt(by_unknown(tables.model, sizes**2) * tables.measure.sum()) + 1e-300
+        self._faintest = (
+            1e-8 * np.sqrt(by_unknown(tables.model, sizes**2) * tables.measure.sum()) + 1e-300
+        )
         self._model, self._is_firm = tables.model, is_firm(tables.model)
 
     def solved(self, state: Array, accuracy: float, share: float, is_patient: bool) -> Iterate:
-        """From a `state` that balances that `share` of the loads, or did on other patches.
+        """From a `state` that has come that `share` of the way, or had on other patches.
 
         is_patient: whether to try continuation if a solution from there is lost.
         """
@@ -88,13 +90,15 @@ class Newton:
             step, multiples = self._step(system, state, share)
             if not self._model.is_linear:
                 self._say(
-                    f"Newton step {count + 1} at {share:.0%} of the load on {len(state):,} patches"
+                    f"Newton step {count + 1} at {share:.0%} of the way, on {len(state):,} patches"
                 )
             found = Iterate(state, step, system, multiples, False, share)
             damping, ratio, moved = self._damped(found, min(1.0, 30 * damping))
             if not moved:  # Rounding has the last word, or else damping has failed.
-                is_small = self._is_small(found)
-                return found._replace(state=state + is_small * step, is_converged=is_small)
+                if not self._is_small(found):
+                    return found
+                error, multiples = self._step(system, state + step, share)
+                return Iterate(state + step, error, system, multiples, True, share)
             is_settled = False
             while moved and damping == 1 and ratio < (0.5 if self._model.is_linear else _REUSE):
                 found = moved

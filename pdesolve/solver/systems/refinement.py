@@ -116,7 +116,7 @@ class Refiner:
             seen = np.sqrt((solved.energy / (before.energy + 1e-300)).max(axis=1)).clip(
                 0.02, slowest
             )
-            weights = marks.local**2 / marks.total + marks.remote + 1e-300
+            weights = marks.local**2 / (marks.total + 1e-300) + marks.remote + 1e-300
             self._correction = np.clip(
                 weights @ (seen / (foretold + 1e-3)) / weights.sum(),
                 0.4 if tables.dim < 3 else 0.1,

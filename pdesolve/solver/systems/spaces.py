@@ -35,7 +35,9 @@ def sizes_of(model: Model, degree: int) -> tuple[list[int], list[int]]:
         return degrees(model.dim, degree).shape[1] if degree >= 0 else 0
 
     own = [degree - max(model.halves) + half for half in model.halves]
-    lost = [0 if is_whole(model, degree) else count(p - 2 * half) for p, half in zip(own, model.halves)]
+    lost = [
+        0 if is_whole(model, degree) else count(p - 2 * half) for p, half in zip(own, model.halves)
+    ]
     return list(map(count, own)), lost
 
 

@@ -91,8 +91,12 @@ def _tilt(form: Linearisation, start: Start) -> None:
     slopes /= 10
     gentle = couplings(tables, Jacobian(tables, Jets(tables, start.on(tables)), False)).diagonal()
     powers = np.log10(steep / gentle)
-    gains = np.maximum((0.3 * loaded / sizes) ** (1 / (1 + powers)), 0.3 * (given - 3 * sizes) / sizes)
-    slopes *= 10 * np.where((abs(powers) > 0.1) & (gains > 0) & np.isfinite(gains), gains, 1)[:, None]
+    gains = np.maximum(
+        (0.3 * loaded / sizes) ** (1 / (1 + powers)), 0.3 * (given - 3 * sizes) / sizes
+    )
+    slopes *= (
+        10 * np.where((abs(powers) > 0.1) & (gains > 0) & np.isfinite(gains), gains, 1)[:, None]
+    )
 
 
 def _sizes(form: Linearisation, state: Array) -> tuple[Array, Array, Array]:
