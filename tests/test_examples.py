@@ -90,3 +90,12 @@ def test_stl_knob(example):
     baseline = ps.fem.solve(example["problem"], order=2, size=3)
     assert example["top"] == pytest.approx(baseline(0, 0, 24), rel=1e-2)
     assert meshio.read("knob.vtu").cells[0].type == "tetra"
+
+
+def test_lug(example):
+    assert example["solution"].flux("left") == pytest.approx([0, 500], abs=0.5)
+    assert ps.compare(example["problem"], tol=1e-3).difference < 3e-3
+
+
+def test_convection(example):
+    assert example["nusselt"] == pytest.approx(2.2448, abs=2e-4)

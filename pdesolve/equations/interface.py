@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -136,7 +136,7 @@ class PointSource(NamedTuple):
     """
 
     point: Array
-    strength: complex
+    strength: Any
     faces: int = 0
     is_on_axis: bool = False
     tail: tuple[Array, complex] | None = None

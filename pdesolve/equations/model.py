@@ -17,7 +17,7 @@ from pdesolve.equations.contacts import check_ends, resistances
 from pdesolve.equations.expression import Equation
 from pdesolve.equations.forms import Region
 from pdesolve.equations.formulas import Formulas, show_point
-from pdesolve.equations.interface import Image, Periodic
+from pdesolve.equations.interface import Image, Periodic, PointSource
 from pdesolve.equations.problem import Problem
 from pdesolve.equations.statement import Placing, partitioned
 from pdesolve.equations.weak import Rows, check_condition, lowered, matching, weak_form
@@ -31,7 +31,7 @@ class Model:
 
     forms, places: by `Cell.region`, the `WeakForm` and the `Region` that evaluates formulas.
     conditions, keys: by `Face.part`. A condition has its `Rows` by region; the axis has None.
-    sources: the point of each, and its strengths by field.
+    sources: their strengths are arrays, by field.
     regions, lines, contacts: as in a `Statement`. A contact's resistance is positive.
     """
 
@@ -61,7 +61,7 @@ class Model:
         self.sources = list(self._sources())
         self.is_complex = (
             any(self._is_complex(*each) for each in self.all_rows())
-            or any(np.iscomplexobj(strengths) for _, strengths in self.sources)
+            or any(np.iscomplexobj(each.strength) for each in self.sources)
             or any(isinstance(getattr(each, "factor", 1), complex) for each in self.conditions)
         )
         if self.is_complex and not self.is_linear:
@@ -133,7 +133,7 @@ class Model:
             found[region] = piece.rows
         return found
 
-    def _sources(self) -> Iterator[tuple[Array, Array]]:
+    def _sources(self) -> Iterator[PointSource]:
         for point in {point: None for form in self.forms for point in form.sources}:
             unit = self.partition.frame.to_unit(np.array(point)[:, None])
             region = next((i for i, each in enumerate(self.places) if each.contains(unit)[0]), None)
@@ -143,7 +143,7 @@ class Model:
                 )
             if point in self.forms[region].sources:
                 values = self.places[region].sample(self.forms[region].sources[point], unit)
-                yield unit[:, 0], np.hstack(values)
+                yield PointSource(unit[:, 0], np.hstack(values))
 
     def _is_complex(self, region: int, rows: Rows) -> bool:
         place = self.places[region]

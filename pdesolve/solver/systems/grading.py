@@ -44,7 +44,7 @@ class SystemGrader(Grader):
             half = abs(corner.axes[-1]) * corner.length / 2
             if model.dim == 2 or exponent < 1:
                 yield Place(corner.point, half, *leading_term([exponent], True), corner.reach)
-        for point, _ in model.sources:
+        for point, *_ in model.sources:
             yield Place(point, 0 * point, max(model.halves) - min(model.dim / 2, 1), 1.0, 0.1)
         for hole in model.partition.holes if model.dim == 2 else ():
             yield Place(hole.point, 0 * hole.point, 0.0, 1.0, hole.distance / 2, True)
@@ -82,7 +82,7 @@ class SystemGrader(Grader):
         for circle, exponent in self._rims:
             kind = "corner" if exponent else "jump"
             found.append(Spot(kind, exponent + shift, circle.center, circle.axes[2], circle.radius))
-        for point, _ in model.sources if model.dim > 1 else ():
+        for point, *_ in model.sources if model.dim > 1 else ():
             found.append(Spot("source", 2.0 + 2 * shift - model.dim, point, 0 * point))
         return sorted(
             (each for each in found if each.exponent < 2 + shift), key=lambda each: each.exponent
@@ -100,7 +100,7 @@ class SystemGrader(Grader):
             for part in corner.parts or ()
         }
         steps = 1e-9 * np.c_[np.eye(self.dim), -np.eye(self.dim)]
-        for point, _ in self._model.sources:
+        for point, *_ in self._model.sources:
             faces = (face for cell in self._model.partition.cells for face in cell.boundary)
             if not np.any(
                 [each.contains(point[:, None] + steps) for each in self._model.places], axis=0

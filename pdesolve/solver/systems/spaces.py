@@ -29,7 +29,7 @@ def is_whole(model: Model, degree: int) -> bool:
 
 
 def sizes_of(model: Model, degree: int) -> tuple[list[int], list[int]]:
-    """For each field, how many polynomials it has, and how many moments its equation loses."""
+    """For each field, its number of polynomials, and that of the moments which it loses."""
 
     def count(degree: int) -> int:
         return degrees(model.dim, degree).shape[1] if degree >= 0 else 0

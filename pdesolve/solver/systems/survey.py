@@ -84,7 +84,7 @@ def _balancing_level(form: Linearisation, start: Start, field: int) -> float:
 
 
 def _tilt(form: Linearisation, start: Start) -> None:
-    """Where a flux goes like a power of the gradient, give the start a slope that suits the data."""
+    """Where a flux goes like a power of the gradient, give the start a slope to suit the data."""
     tables, state, slopes = form.tables, start.on(form.tables), start.factors[:, 1:]
     (given, loaded, _), sizes = _sizes(form, state), np.linalg.norm(slopes, axis=1)
     steep = couplings(tables, Jacobian(tables, Jets(tables, state), False)).diagonal()

@@ -151,7 +151,7 @@ class Tables:
     def _spikes(self) -> Iterator[tuple[int, Any, Array]]:
         """A source on the edge between patches is shared among them."""
         patches, low = self.patches, self._defects.shape[2]
-        for point, strengths in self.model.sources:
+        for point, strengths, *_ in self.model.sources:
             gaps = np.maximum(patches.lower - point, point - patches.upper).max(axis=1)
             near = np.flatnonzero(gaps < 1e-11).tolist()
             rows = [row for row in near if patches.cells[row].contains(point[:, None], 1e-11)[0]]
