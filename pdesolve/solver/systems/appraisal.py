@@ -14,6 +14,8 @@ from pdesolve.solver.systems.norms import by_unknown, is_firm
 from pdesolve.solver.systems.spaces import is_whole
 from pdesolve.spaces.legendre import degrees
 
+_PASSES = 3
+"""In which nonlinear fluxes are balanced."""
 _NOISE = 2e-15
 """About the relative rounding error of a polynomial on a face, over its degree."""
 
@@ -127,7 +129,6 @@ class Appraisal:
         own = (
             residual.flows - gaps[:, :, count:] - form.penalty[tables.outer] @ gaps[:, :, :count]
         )[..., rows, 0]
-        plain = form.boundary.fluxes(Jets(tables, self.iterate.state))[..., rows, 0]
         parts = faces.part[tables.outer]
         is_real = np.isin(parts, self.finite)[:, None, None]
         self.totals = np.zeros((len(form.model.keys), form.model.fields.count), own.dtype)
@@ -143,20 +144,19 @@ class Appraisal:
         normals, size = tables.normals[tables.outer].sum(axis=1), self.system.spaces.size
         facing = np.c_[normals, -normals].argmax(axis=1)
         sides = np.unique([parts, facing], axis=1, return_inverse=True)[1]
-        gaps = np.nan_to_num(weights * is_real * (own - plain), posinf=0, neginf=0).sum(axis=1)
-        wanted, entries = (
-            sums(sides, gaps, sides.max() + 1).ravel(),
-            self.system.effects[:, rows] * is_real,
-        )
+        entries, shape = self.system.effects[:, rows] * is_real, (sides.max() + 1, len(rows))
         down = (sides[:, None] * len(rows) + np.arange(len(rows)))[..., None]
         across = faces.left[tables.outer, None, None] * size + np.arange(size)
         places = [each.ravel() for each in np.broadcast_arrays(down, across)]
-        effects = sparse.csr_array((entries.ravel(), places), (len(wanted), len(tables) * size))
+        effects = sparse.csr_array((entries.ravel(), places), (np.prod(shape), len(tables) * size))
         doubts = (self.energy / (self.energy.sum(axis=0) + 1e-300)).sum(axis=1) + 1e-20
         changes = sparse.diags_array(doubts.repeat(size)) @ effects.conj().T
         gram = (effects @ changes).toarray()
         scales = np.sqrt(abs(gram.diagonal())) + 1e-150
-        mixes = changes @ (
-            np.linalg.lstsq(gram / scales / scales[:, None], wanted / scales, 1e-9)[0] / scales
-        )
-        return mixes.reshape(len(tables), 1, 1, size) @ self.system.spaces.functions
+        inverse = np.linalg.pinv(gram / scales / scales[:, None], 1e-9) / scales / scales[:, None]
+        for _ in range(1 if form.model.is_linear else _PASSES):
+            plain = form.boundary.fluxes(Jets(tables, self.iterate.state + found))[..., rows, 0]
+            gaps = np.nan_to_num(weights * is_real * (own - plain), posinf=0, neginf=0).sum(axis=1)
+            mixes = changes @ (inverse @ sums(sides, gaps, shape[0]).ravel())
+            found = found + mixes.reshape(len(tables), 1, 1, size) @ self.system.spaces.functions
+        return found

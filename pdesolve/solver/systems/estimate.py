@@ -23,13 +23,16 @@ from pdesolve.solver.systems.system import System
 
 LOCAL_SAFETY = {False: 2.5, True: 1.5}
 """By `is_whole`. The error of a Trefftz space lies further from its residuals."""
-PAIRING, SAFETY = 0.5, 3.5
-"""On products of residuals, and on what a lower degree reveals."""
+PAIRING = {1: 0.5, 2: 2.0}
+"""On products of residuals, by half the order of the equations."""
+SAFETY = 3.5
+"""On what a lower degree reveals."""
 _LEAST_GAIN = 0.15
 """The share of its error that a lower degree is taken to exceed the higher one's by, at least."""
 _ROUNDING = 1e-12
-_FAINT = 1e-3
-"""A pressure is held to no less than this share of the terms that it balances."""
+_FAINT, _LEVEL = 1e-3, 0.1
+"""A pressure is held to no less than the first share of the terms that it balances. Its mean counts
+up to the second."""
 
 
 class Shares(NamedTuple):
@@ -97,8 +100,9 @@ class Estimate:
         girths = model.girths(tables.patches.center.T)[:, None]
         weights = self._weights * girths / girths.max()
         whole, spread = norms(tables, fine.state, weights), spreads(tables, fine.state, weights)
-        sizes = np.where(self._is_firm, np.clip(_ROUNDING / tol * whole, spread, whole), whole)
         balanced = self._balanced(fine.form)
+        least = np.maximum(_ROUNDING / tol * whole, _LEVEL * balanced * ~self._is_firm)
+        sizes = np.clip(least, spread, whole)
         is_zero = whole <= np.maximum(tol * balanced, 3 * np.sqrt(self._taper @ fine.local))
         sizes = np.where(
             is_zero & (balanced > whole),
@@ -203,7 +207,7 @@ class Estimate:
         )
         worse = np.sqrt(level.energy / (self._fine.energy + 1e-300)).clip(1, 10)
         paired = (
-            PAIRING
+            PAIRING[max(self._model.halves)]
             * (self._sharpness[:, None] * np.sqrt(level.energy) * worse)[..., None]
             * self._duals
         )

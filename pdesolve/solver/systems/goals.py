@@ -14,8 +14,6 @@ from pdesolve.solver.systems.appraisal import Appraisal
 from pdesolve.solver.systems.estimate import Estimate
 from pdesolve.solver.systems.tables import Tables
 
-_LEAST_RATIO = 0.5
-"""No goal is believed to be so much better than the shares say."""
 _BY_CHANCE = 0.5
 """The weight of a third degree, which shows where two agree only by chance."""
 _FEW = 4
@@ -25,7 +23,7 @@ _ELSEWHERE = 0.05
 
 
 class Goals:
-    """ratio: their largest error over the total of the shares, as last seen."""
+    """ratio: their largest error over the total of the shares, as last seen, and at least one."""
 
     def __init__(
         self, goals: Sequence[Goal], tol: float, solution: Callable[[Appraisal], Solution]
@@ -88,7 +86,7 @@ class Goals:
         before, self._before = self._before, (ours, size)
         if before and before[1] > 3 * size:
             change = 3 * (abs(before[0] - ours) / scales).max() / before[1]
-            self.ratio = max(min(change, 1e3 / size), _LEAST_RATIO)
+            self.ratio = max(min(change, 1e3 / size), 1.0)
         errors = np.full(len(ours), self.ratio * size)
         if not (has_coarse or errors[0] <= self._tol) or not (second := coarse(2)):
             return errors, False
@@ -96,6 +94,6 @@ class Goals:
         if errors.max() <= self._tol and (third := coarse(4) or coarse(3)):
             gaps = abs(self.values(third) - ours) / scales
             errors = np.maximum(errors, _BY_CHANCE * estimate.remainder(third) * gaps)
-        errors = errors.clip(_LEAST_RATIO * size + 1e-14, 1e3) + estimate.unsettled
+        errors = errors.clip(size + 1e-14, 1e3) + estimate.unsettled
         self.ratio = errors.max() / size
         return errors, True

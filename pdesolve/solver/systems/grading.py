@@ -26,7 +26,7 @@ class SystemGrader(Grader):
     has_pressure = False
 
     def __init__(self, model: Model, corners: Corners, degree: int, tol: float) -> None:
-        self._model, partition = model, model.partition
+        self._model, partition, self.is_plate = model, model.partition, max(model.halves) > 1
         self.laws = list(map(corners.law, partition.corners)) if model.dim > 1 else []
         self._rims = [(circle, corners.law(circle.corner).exponent) for circle in partition.circles]
         self._features = list(features_of(model))
@@ -35,7 +35,7 @@ class SystemGrader(Grader):
         )
 
         # The data may not excite a corner. In a plate, rounding would then spoil the shear.
-        least = (1e-10 / tol) ** 0.5 if max(model.halves) > 1 else _FIRST_DEPTH
+        least = (1e-10 / tol) ** 0.5 if self.is_plate else _FIRST_DEPTH
         self.innermost = np.maximum(self.innermost, least * self.is_corner)
 
     def _places(self) -> Iterator[Place]:
@@ -92,11 +92,11 @@ class SystemGrader(Grader):
     def infinite_parts(self) -> set[int]:
         """Those next to a jump, under a point source, or at a singular corner of a plate."""
         laws = [*self.laws, *((circle.corner, exponent) for circle, exponent in self._rims)]
-        is_plate = max(self._model.halves) > 1
         found = {
             part
             for corner, exponent in laws
-            if not exponent or (is_plate and exponent <= 1 and len(set(corner.parts or ())) > 1)
+            if not exponent
+            or (self.is_plate and exponent <= 1 and len(set(corner.parts or ())) > 1)
             for part in corner.parts or ()
         }
         steps = 1e-9 * np.c_[np.eye(self.dim), -np.eye(self.dim)]

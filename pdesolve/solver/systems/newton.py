@@ -26,13 +26,14 @@ _REUSE = 0.2
 """Factors serve for as long as each correction is so much smaller than the last."""
 _MOST_FACTORS = 40
 _LEAST_SHARE = 1e-3
-"""Continuation gives up at steps of less than this share of the load."""
+"""Continuation gives up at steps of less than this share of the way."""
 
 
 class Iterate(NamedTuple):
     """state: (n, F, 1, N). error: the like of what the iteration, or rounding, has left in it.
 
-    share: how much of the start's residual it has cancelled. multiples: of the sources that free modes need.
+    share: how much of the start's residual it has cancelled.
+    multiples: of the sources that free modes need.
     """
 
     state: Array

@@ -32,6 +32,8 @@ _ROUGH = 0.05
 """A patch is cut along each axis on which it has this share of its greatest roughness."""
 _ROUGHLY = 0.05
 """The error to which the first rounds of a nonlinear problem refine, at their low degree."""
+_STUCK = 0.7
+"""After two degrees that left this share of the error, no more are tried on the same patches."""
 _COSTS = {1: 1.0, 2: 2.5, 3: 3.8}
 """The power of the degree with which the time of a solve grows."""
 
@@ -63,6 +65,7 @@ class Refiner:
     def __init__(self, grader: SystemGrader, highest: int) -> None:
         self._grader, self._highest = grader, highest
         self._correction, self._is_measured, self._foretold = 1.3, False, np.ones(1)
+        self._total = math.inf
         self._scalar = PlanarRefiner(grader) if grader.dim < 3 else SolidRefiner(grader)
         self.lay_out, self.sharpness = self._scalar.lay_out, self._scalar.sharpness
 
@@ -77,7 +80,7 @@ class Refiner:
         marks = Marks(local, remote, tails, np.zeros((len(tables), tables.dim, 2)))
         decays, grader.degree = self._decays(solved, marks, before), max(grader.degree, degree)
         planned, after = marks.raised(decays, (grader.degree - degree) // 2), grader.degree - 2
-        may_raise = solved.iterate.is_converged
+        may_raise, last, self._total = solved.iterate.is_converged, self._total, marks.total
         if degree < after and may_raise:
             if marks.total < _ROUGHLY:
                 return after
@@ -89,7 +92,8 @@ class Refiner:
             growth = 1 + (2**tables.dim - 1) * (excesses.max(axis=0) > 1).mean()
         else:
             growth = max(1.2, planned.total / grader.tol) ** 1.2
-        if may_raise and self._pays_to_raise(marks, decays, degree, growth):
+        is_stuck = before is not None and marks.total > _STUCK * last and degree >= grader.degree
+        if may_raise and not is_stuck and self._pays_to_raise(marks, decays, degree, growth):
             return degree + 2
         if isinstance(self._scalar, SolidRefiner):
             is_split = self._scalar.refine(
@@ -170,6 +174,13 @@ class Refiner:
                 break
         return found
 
+    def _shrinking(self, exponent: float, local: float, remote: float) -> float:
+        if self._grader.has_pressure and exponent:  # Its error falls only as fast as a gradient's.
+            local **= (1 + exponent) / exponent
+        if self._grader.is_plate and exponent > 1:  # That of a side's shear force, like r^(λ - 1).
+            remote **= exponent / max(exponent - 1, 0.2)
+        return max(shrinking(exponent, local, remote), 1e-4)
+
     def _split(self, solved: Appraisal, excesses: Array, tails: Array) -> bool:
         grader, patches = self._grader, solved.tables.patches
         branches, extents = list(leaves(grader.roots)), patches.upper - patches.lower
@@ -179,14 +190,8 @@ class Refiner:
             exponent, point, distance = (each[row].item() for each in self._nearest)
             axes = np.flatnonzero(roughness[row] >= _ROUGH * roughness[row].max()).tolist()
             if self._is_tip[row] and (len(axes) > 1 or extents[row].argmax() == axes[0]):
-                # The error of a pressure falls only as fast as that of a gradient.
-                local = excesses[0, row] ** (
-                    (1 + exponent) / exponent if grader.has_pressure and exponent else 1
-                )
-                grader.deepen(
-                    point,
-                    extents[row].max() * max(shrinking(exponent, local, excesses[1, row]), 1e-4),
-                )
+                factor = self._shrinking(exponent, *excesses[:, row])
+                grader.deepen(point, extents[row].max() * factor)
                 is_deepened = True
                 continue
             is_near = (
