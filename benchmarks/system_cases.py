@@ -4,6 +4,7 @@ Most have closed forms, whose data SymPy derives on its own. Those with singular
 and are held against a solve to a far tighter tolerance.
 """
 
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -340,21 +341,35 @@ def _by_name(given):
 
 
 def _numeric(formulas, points):
-    values = sp.lambdify((x, y, z)[: len(points)], list(formulas), cse=True)(*points)
+    values = _compiled(tuple(formulas), len(points))(*points)
     return np.array(np.broadcast_arrays(points[0], *values)[1:])
+
+
+@cache
+def _compiled(formulas, dim):
+    return sp.lambdify((x, y, z)[:dim], list(formulas), cse=True)
+
+
+def _through(face, frame, matrix):
+    def across(row, points, normals):
+        return (_numeric(matrix[row, :], frame.to_physical(points)) * normals).sum(axis=0)
+
+    found = [face.integral(partial(across, row), 20, 1e-10) for row in range(matrix.rows)]
+    return np.real(found) * frame.scale ** (len(face.lower) - 1)
 
 
 def _flux_error(solution, unknown, matrix):
     """The largest of a part's, over the integral of |flux|."""
     frame, keys = solution.frame, [key for key, _ in solution.problem.parts]
     faces = [face for piece in solution.patches for face in piece.cells[0].boundary]
-    rules = [face.rule(20) for face in faces]
+    rules = [face.rule(6) for face in faces]
     points, weights, normals = (np.concatenate(each, -1) for each in zip(*rules))
-    parts = np.repeat([face.part for face in faces], [len(rule.weights) for rule in rules])
+    parts = np.array([face.part for face in faces])
     values = _numeric(matrix, frame.to_physical(points)).reshape(*matrix.shape, -1)
     flux = (values * normals).sum(axis=1) * weights * frame.scale ** (len(points) - 1)
-    gaps = [flux.sum(axis=1) - solution.flux(..., of=unknown)]
+    each_face = np.array([_through(face, frame, matrix) for face in faces])
+    gaps = [each_face.sum(axis=0) - solution.flux(..., of=unknown)]
     for part, key in enumerate(keys):
         if isinstance(key, str):
-            gaps.append(flux[:, parts == part].sum(axis=1) - solution.flux(key, of=unknown))
+            gaps.append(each_face[parts == part].sum(axis=0) - solution.flux(key, of=unknown))
     return max(map(np.linalg.norm, gaps)) / np.linalg.norm(flux, axis=0).sum()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from pdesolve.arrays import Array, sums
 from pdesolve.solver.systems.interior import Jets, Terms
@@ -12,10 +13,13 @@ from pdesolve.solver.systems.modes import centred
 from pdesolve.solver.systems.newton import Iterate, Newton
 from pdesolve.solver.systems.norms import by_unknown, is_firm
 from pdesolve.solver.systems.spaces import is_whole
+from pdesolve.solver.systems.tables import Tables
 from pdesolve.spaces.legendre import degrees
 
 _PASSES = 3
 """In which nonlinear fluxes are balanced."""
+_MOST_SIDES = 300
+"""Beyond so many, the sides of a part that face the same way are balanced together."""
 _NOISE = 2e-15
 """About the relative rounding error of a polynomial on a face, over its degree."""
 
@@ -112,7 +116,7 @@ class Appraisal:
         energy, local = energy + inside, local + inside * (units**2 * measure)[..., None]
         for field in (i for i, half in enumerate(model.halves) if not half):
             balanced = {j for (i, _), (j, axes) in form.jacobian.means if i == field and axes}
-            local[:, field] += 2 * (
+            local[:, field] += 4 * (
                 abs(energy[:, list(balanced)].sum(axis=1)) / form.stiffness.sizes[:, [field]]
             )
         return abs(by_unknown(model, energy.mT).mT), by_unknown(model, local.mT).mT
@@ -141,9 +145,7 @@ class Appraisal:
         found = np.zeros_like(self.iterate.state)
         if not len(parts):
             return found
-        normals, size = tables.normals[tables.outer].sum(axis=1), self.system.spaces.size
-        facing = np.c_[normals, -normals].argmax(axis=1)
-        sides = np.unique([parts, facing], axis=1, return_inverse=True)[1]
+        sides, size = _sides(tables), self.system.spaces.size
         entries, shape = self.system.effects[:, rows] * is_real, (sides.max() + 1, len(rows))
         down = (sides[:, None] * len(rows) + np.arange(len(rows)))[..., None]
         across = faces.left[tables.outer, None, None] * size + np.arange(size)
@@ -160,3 +162,18 @@ class Appraisal:
             mixes = changes @ (inverse @ sums(sides, gaps, shape[0]).ravel())
             found = found + mixes.reshape(len(tables), 1, 1, size) @ self.system.spaces.functions
         return found
+
+
+def _sides(tables: Tables) -> Array:
+    """Labels of the outer faces, equal along each stretch of a part that faces one way."""
+    faces, normals = tables.faces, tables.normals[tables.outer].sum(axis=1)
+    facing = np.c_[normals, -normals].argmax(axis=1)
+    kinds = np.unique([faces.part[tables.outer], facing], axis=1, return_inverse=True)[1]
+    owners = sparse.eye_array(len(tables), format="csr")
+    outer = owners[faces.left[tables.outer]]
+    near = owners + owners[faces.left[: faces.inner]].T @ owners[faces.right]
+    links = (outer @ near @ outer.T).tocoo()
+    links.data *= kinds[links.row] == kinds[links.col]
+    links.eliminate_zeros()
+    count, labels = connected_components(links, directed=False)
+    return labels if count <= _MOST_SIDES else kinds

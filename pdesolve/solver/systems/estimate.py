@@ -227,7 +227,7 @@ class Estimate:
         gap = max(self._relative(change), flows.max())
         gap -= 3 * (self.unsettled + self._relative(coarse.iterate.error))
         theirs = self._shares(coarse).total
-        return SAFETY * gap / (max(theirs - self.shares.total, _LEAST_GAIN * theirs) + 1e-300)
+        return SAFETY * gap / (max(abs(theirs - self.shares.total), _LEAST_GAIN * theirs) + 1e-300)
 
     def remainder(self, coarse: Appraisal) -> float:
         """The error of any number over its change from a lower degree, if it converges as the
