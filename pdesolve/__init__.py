@@ -1,4 +1,4 @@
-"""Elliptic PDEs solved to a tolerance, with no mesh and no training.
+"""PDEs solved to a tolerance, with no mesh and no training.
 
 Names load on first use, so that the command line starts without NumPy or SymPy.
 """
@@ -11,7 +11,7 @@ _MODULES = {
     "features.ridge": "RidgeFeatures Network",
     "paper.fitting": "fit",
     "paper.synthesis": "synthesize",
-    "equations.symbols": "x y z nx ny nz",
+    "equations.symbols": "x y z nx ny nz t eigenvalue",
     "equations.language": (
         "u unknown Eq laplacian grad div dot diff dn trace eye piecewise gridded delta"
     ),
@@ -31,10 +31,14 @@ _MODULES = {
     "geometry.line.domains": "Interval",
     "geometry.planar.slits": "Segment",
     "solver.api": "solve solve_many",
+    "solver.spectra.api": "eigen",
+    "solver.time.api": "evolve",
     "solver.sweeps": "sweep",
     "solver.plain": "assemble",
     "discretisation.layout": "Layout",
     "results.solution": "Solution",
+    "results.modes": "Modes",
+    "results.history": "History",
     "results.storage": "load",
     "geometry.reading": "read_domain",
     "comparison": "compare",

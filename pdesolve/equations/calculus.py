@@ -1,4 +1,8 @@
-"""Derivatives of lowered formulas, away from any jumps. They are far quicker than SymPy's own."""
+"""Derivatives of lowered formulas, away from any jumps. They are far quicker than SymPy's own.
+
+In time, the rate of u is `eigenvalue` × u + v, and that of v is w. An implicit step gives the first
+a number, and v and w from its past. With v = w = 0, u goes like exp(eigenvalue × t).
+"""
 
 from __future__ import annotations
 
@@ -8,9 +12,13 @@ from typing import NamedTuple
 import sympy as sp
 
 from pdesolve.equations.functions import Snapped, Tighter
-from pdesolve.equations.symbols import COORDINATES, symbols_in
+from pdesolve.equations.symbols import COORDINATES, eigenvalue, symbols_in, t
 from pdesolve.errors import InputError
 
+TIME = 3
+"""The axis of t."""
+PAST = 100
+"""The fields of v are so much beyond those of u, and those of w beyond those of v."""
 _FLAT = (sp.sign, sp.Heaviside, sp.floor, sp.ceiling, sp.im, sp.arg)
 _PASSING = (sp.re, sp.conjugate, sp.Mod, sp.frac, Snapped, Tighter)
 
@@ -26,7 +34,7 @@ class Slot(NamedTuple):
 def slot_of(name: str) -> Slot:
     """From the name of a symbol: u or u_xy for a lone scalar, and else u0 or u1_xy."""
     base, _, axes = name.partition("_")
-    return Slot(int(base[1:] or 0), tuple(map("xyz".index, axes)))
+    return Slot(int(base[1:] or 0) + PAST * "uvw".index(base[0]), tuple(map("xyz".index, axes)))
 
 
 def unknowns_in(formula: sp.Basic) -> list[sp.Symbol]:
@@ -39,8 +47,13 @@ def raised(symbol: sp.Symbol, axis: int) -> sp.Expr:
     base, _, axes = symbol.name.partition("_")
     if base.startswith("delta"):
         raise InputError("A point source cannot be differentiated. Use two nearby deltas.")
-    if base[0] not in "uf":
-        return sp.Integer(int(symbol == COORDINATES[axis]))
+    if base[0] not in "uvwf":
+        return sp.Integer(int(symbol == (*COORDINATES, t)[axis]))
+    if axis == TIME:
+        if base[0] == "w":
+            raise InputError("Derivatives in time above the second are not supported.")
+        past = sp.Symbol("vw"[base[0] == "v"] + symbol.name[1:])
+        return {"u": eigenvalue * symbol + past, "v": past, "f": sp.S.Zero}[base[0]]
     if base[0] == "f" and axes:
         raise InputError(
             "A callable cannot be differentiated twice. Write it as a SymPy expression."

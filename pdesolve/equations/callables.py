@@ -24,11 +24,19 @@ _NODES = 14
 _EPSILON = float(np.finfo(float).eps)
 
 
+def takes_time(function: Callable[..., Any]) -> bool:
+    try:
+        return "t" in inspect.signature(function).parameters
+    except (TypeError, ValueError):
+        return False
+
+
 @dataclass(unsafe_hash=True)
 class Sampled:
     """One component of what a callable returns. It gets the normals if it has room for them.
 
     stacks: whether it takes one array of points (m, d), as SciPy's interpolators do.
+    time: what it gets as `t`, or None if it has no such parameter.
     """
 
     function: Callable[..., Any] = field(hash=False)
@@ -36,6 +44,8 @@ class Sampled:
     takes_normals: bool
     stacks: bool = False
     _options: dict[str, bool] = field(default_factory=dict, compare=False)
+    time: Any = field(default=None, compare=False)
+    _is_uniform: bool = field(default=False, compare=False)
     _unchecked: int = field(default=64, compare=False)
     _is_pointwise: bool = field(default=False, compare=False)
 
@@ -49,7 +59,7 @@ class Sampled:
             parameters = inspect.signature(function).parameters
         except (TypeError, ValueError):
             return cls(function, component, False)
-        kinds = [p.kind for p in parameters.values() if p.default is p.empty]
+        kinds = [p.kind for p in parameters.values() if p.default is p.empty and p.name != "t"]
         required = sum(kind < inspect.Parameter.VAR_POSITIONAL for kind in kinds)
         is_open = inspect.Parameter.VAR_POSITIONAL in kinds or "y" in parameters
         # SciPy's bivariate splines would evaluate on the grid of all pairs.
@@ -58,7 +68,8 @@ class Sampled:
             raise InputError("A callable takes y, but the domain is one-dimensional. Write f(x).")
         options = {"grid": False} if has_grid else {}
         stacks = required == 1 and dim > 1 and not is_open
-        return cls(function, component, required == 2 * dim, stacks, options)
+        time, is_uniform = 0.0 if "t" in parameters else None, "t" in parameters and not kinds
+        return cls(function, component, required == 2 * dim, stacks, options, time, is_uniform)
 
     @property
     def name(self) -> str:
@@ -66,9 +77,12 @@ class Sampled:
 
     def call(self, coordinates: Any) -> Any:
         """What the function returns for one array or number per coordinate."""
-        if self.stacks:
-            return self.function(np.array(coordinates).T)
-        return self.function(*coordinates, **self._options)
+        options = self._options if self.time is None else {**self._options, "t": self.time}
+        if self._is_uniform:
+            return self.function(**options) + 0 * coordinates[0]
+        return self.function(
+            *([np.array(coordinates).T] if self.stacks else coordinates), **options
+        )
 
     def __call__(self, points: Array, normals: Array | None = None) -> Array:
         """Real or complex values (m,). A function of one point is called point by point."""

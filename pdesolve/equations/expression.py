@@ -11,8 +11,9 @@ from typing import Any, NoReturn
 import numpy as np
 import sympy as sp
 
+from pdesolve.equations.callables import takes_time
 from pdesolve.equations.splines import Tabled
-from pdesolve.equations.symbols import COORDINATES
+from pdesolve.equations.symbols import COORDINATES, symbols_in, t
 from pdesolve.errors import InputError
 
 _INFIX = {"add": " + ", "multiply": "*", "divide": "/", "power": "**", "matmul": " @ "}
@@ -96,20 +97,20 @@ class Expression:
         axes: list[int] = []
         for variable in variables:
             name = getattr(variable, "name", variable)
-            if isinstance(name, str) and name in ("x", "y", "z"):
-                axes.append("xyz".index(name))
+            if isinstance(name, str) and name in ("x", "y", "z", "t"):
+                axes.append("xyzt".index(name))
             elif axes and isinstance(variable, numbers.Integral) and 1 <= int(variable) <= 8:
                 axes += [axes[-1]] * (int(variable) - 1)
             else:
                 raise InputError(
-                    f"Cannot differentiate by {variable!r}. The variables are x, y and z, as in "
-                    "diff(u, x) or diff(u, x, y); time is not supported."
+                    f"Cannot differentiate by {variable!r}. The variables are x, y, z and t, as in "
+                    "diff(u, x) or diff(u, x, y)."
                 )
         if not axes:
             raise InputError("diff needs a variable, as in diff(u, x).")
         result = self
         for axis in axes:
-            result = Expression("diff", result, detail=axis)
+            result = Expression("diff" if axis < 3 else "rate", result, detail=axis)
         return result
 
     def __getitem__(self, index: int | tuple[int, int]) -> Expression:
@@ -175,6 +176,18 @@ class Expression:
         return is_step or any(each.may_jump for each in self.operands)
 
     @cached_property
+    def variables(self) -> frozenset[str]:
+        """Which of "t", "eigenvalue" and "rate", a derivative in time, it holds."""
+        found = {self.kind}.union(*(each.variables for each in self.operands))
+        if self.kind in ("sympy", "composed"):
+            found |= set(
+                map(str, symbols_in(self.detail if self.kind == "sympy" else self.detail[0]))
+            )
+        if self.kind == "callable" and takes_time(self.detail[0]):
+            found.add("t")
+        return frozenset(found & {"t", "eigenvalue", "rate"})
+
+    @cached_property
     def switches(self) -> tuple[Expression, ...]:
         """Its `piecewise` nodes."""
         return tuple({id(node): node for node in self.walk() if node.kind == "piecewise"}.values())
@@ -221,8 +234,8 @@ class Expression:
                 return f"[{inner}]"
             case "component":
                 return f"{inner}[{self.detail}]"
-            case "diff":
-                return f"diff({inner}, {'xyz'[self.detail]})"
+            case "diff" | "rate":
+                return f"diff({inner}, {'xyzt'[self.detail]})"
             case "delta":
                 return f"delta({self.detail})"
             case "function":
@@ -265,7 +278,7 @@ class Embedded(sp.AtomicExpr):
 
     @property
     def free_symbols(self) -> set[sp.Symbol]:
-        return set(COORDINATES)
+        return {*COORDINATES, t}
 
     def _eval_derivative(self, variable: sp.Symbol) -> Embedded:
         return Embedded(self.expression.diff(variable))

@@ -103,7 +103,8 @@ def classified(equation: Expression, conditions: Sequence[Expression]) -> tuple[
     is_linear = max(map(_degree, residuals)) <= 1
     is_lone = [each.size for each in fields.unknowns] == [None]
     has_lists = any(each.operands[0].kind == "stack" for each in residuals)
-    return fields, is_linear, is_linear and is_lone and not has_lists and order_of(equation) <= 2
+    is_plain = not has_lists and not any(each.variables for each in residuals)
+    return fields, is_linear, is_linear and is_lone and is_plain and order_of(equation) <= 2
 
 
 def order_of(node: Expression) -> int:

@@ -28,6 +28,7 @@ class Region:
         """`bounds` are those of the domain, as the user gave them."""
         self.frame, self.cells, self._bounds = frame, cells, np.asarray(bounds)[..., None]
         self.is_complex = True  # Until the whole problem is known to be real.
+        self.now: Mapping[str, Any] = {}  # The values of t and of the eigenvalue.
 
     @property
     def box(self) -> tuple[Array, Array]:
@@ -65,7 +66,7 @@ class Region:
             is_on = abs(physical - bound) <= 4 * self.rounding * self.frame.scale
             physical = np.where(is_on, bound, physical)
         normals = None if normals is None else self.frame.along_physical(normals)
-        return formulas(physical, normals, region, unknowns)
+        return formulas(physical, normals, region, {**self.now, **(unknowns or {})})
 
     def detector(self, formulas: Formulas) -> Detector:
         return Detector(formulas, partial(self._rows, formulas), self.frame, *self.box)

@@ -40,6 +40,11 @@ class Formulas:
         ]
 
     @property
+    def has_time(self) -> bool:
+        timed = (each.time is not None for each in self.callables.values())
+        return "t" in self.program.inputs or any(timed)
+
+    @property
     def opaque(self) -> bool:
         """Whether it holds callables that can only be sampled."""
         return len(self.grids) < len(self.callables)
@@ -69,20 +74,23 @@ class Formulas:
         """A number or an array (m,) for each expression, not necessarily finite.
 
         `region` is where callables may be sampled for their gradients, and its size.
+        `unknowns` has arrays by the name of their symbol, and numbers for t and the eigenvalue.
         """
         if self.uses_normals and normals is None:
             raise InputError(
                 "dn, nx, ny and nz exist only on the boundary. Name one, as in over='left'."
             )
         arrays, gradients = [], {}
+        for each in self.callables.values():
+            each.time = None if each.time is None else _given(unknowns, "t")
         with np.errstate(all="ignore"):
             for name in self.program.inputs:
                 if name in _AXES:
                     arrays.append(points[_AXES[name]])
                 elif name[0] == "n" and normals is not None:
                     arrays.append(normals[_AXES[name[1]]])
-                elif name[0] == "u" and unknowns is not None:
-                    arrays.append(unknowns[name])
+                elif name[0] != "f":
+                    arrays.append(_given(unknowns, name))
                 elif isinstance(grid := self.callables[name].function, Grid):
                     arrays.append(grid.at(points, normals, _AXES.get(name.partition("_")[2])))
                 elif "_" not in name:
@@ -106,6 +114,12 @@ class Formulas:
         }
         text = sp.sstr(self.expressions[index].xreplace(names), full_prec=False)
         return text if len(text) <= 100 else f"{text[:97]}..."
+
+
+def _given(unknowns: Mapping[str, Array] | None, name: str) -> Array:
+    if name not in (unknowns or ()):
+        raise InputError(f"{name} has no value here. Substitute a number for it.")
+    return unknowns[name]  # type: ignore[index]
 
 
 def _identity(sampled: Sampled) -> tuple[Any, ...]:

@@ -14,7 +14,7 @@ from sympy.logic.boolalg import BooleanFunction
 from pdesolve.equations.expression import Equation, Expression, as_expression
 from pdesolve.equations.fields import USUAL, Unknown
 from pdesolve.equations.grids import Grid
-from pdesolve.equations.lowering import Lowering
+from pdesolve.equations.lowering import Lowering, matched
 from pdesolve.equations.symbols import BY_NAME, COORDINATES
 from pdesolve.errors import InputError
 from pdesolve.geometry.domain import Domain
@@ -25,7 +25,7 @@ u = Expression("u")
 
 def unknown(name: str, size: int | None = None) -> Expression:
     """A scalar unknown, or a vector of `size` components. Those of one name are the same."""
-    if not isinstance(name, str) or not name.isidentifier() or name in (*BY_NAME, "t"):
+    if not isinstance(name, str) or not name.isidentifier() or name in BY_NAME:
         raise InputError(
             f"An unknown needs a name like 'd' or 'pressure' that is no coordinate; got {name!r}."
         )
@@ -81,7 +81,7 @@ def dot(left: Any, right: Any) -> Expression:
 
 
 def diff(value: Any, *variables: Any) -> Any:
-    """A partial derivative: diff(u, x), diff(u, x, y) or diff(u, x, 2)."""
+    """A partial derivative: diff(u, x), diff(u, x, y), diff(u, x, 2) or diff(u, t)."""
     return _settled(as_expression(value).diff(*variables))
 
 
@@ -100,7 +100,24 @@ def piecewise(pieces: Mapping[Any, Any]) -> Expression:
         for where in key if isinstance(key, tuple) else (key,):
             wheres.append(_region(where))
             values.append(value)
-    return Expression("piecewise", *values, detail=tuple(wheres))
+    return _switch(wheres, values)
+
+
+def _switch(wheres: list[Any], values: list[Expression]) -> Expression:
+    """An inequality in t has no outline, so it is read point by point."""
+    timed = [isinstance(each, sp.Basic) and "t" in map(str, each.free_symbols) for each in wheres]
+    if not any(timed):
+        return Expression("piecewise", *values, detail=tuple(wheres))
+    if wheres[-1] is not ...:
+        raise InputError(
+            "A piecewise in t needs a default, as in ps.piecewise({t < 1: 5, ...: 0})."
+        )
+    rest = _switch(wheres[1:], values[1:]) if len(wheres) > 2 else values[1]
+    if not timed[0]:
+        return Expression("piecewise", values[0], rest, detail=(wheres[0], ...))
+    parts = sp.symbols("part0 part1")
+    formula = sp.Piecewise((parts[0], matched(wheres[0], 3)), (parts[1], True))
+    return Expression("composed", values[0], rest, detail=(formula, parts))
 
 
 def gridded(values: ArrayLike, box: ArrayLike, method: str = "linear") -> Expression:
@@ -139,10 +156,10 @@ def _is_sympy(node: Expression) -> bool:
 
 def _settled(node: Expression) -> Any:
     """A derivative of plain SymPy as plain SymPy, which is the same in either dimension."""
-    leaves = (each for each in node.walk() if each.kind not in ("laplacian", "diff", "dn"))
+    leaves = (each for each in node.walk() if each.kind not in ("laplacian", "diff", "dn", "rate"))
     if not all(map(_is_sympy, leaves)):
         return node
-    if node.kind == "dn" or not node.may_jump:
+    if node.kind in ("dn", "rate") or not node.may_jump:
         return Lowering(3, check=False).scalar(node)
     return _unevaluated(node)
 

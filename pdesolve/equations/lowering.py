@@ -19,7 +19,7 @@ from pdesolve.arrays import Array
 from pdesolve.equations.callables import Sampled
 from pdesolve.equations.expression import Expression, embedded
 from pdesolve.equations.fields import Fields
-from pdesolve.equations.symbols import BY_NAME, COORDINATES, NORMALS, symbols_in
+from pdesolve.equations.symbols import BY_NAME, COORDINATES, NORMALS, symbols_in, t
 from pdesolve.errors import InputError
 
 _NOUNS = ("scalar", "vector", "matrix", "tensor")
@@ -81,7 +81,7 @@ def matched(value: sp.Basic, dim: int) -> sp.Basic:
     strangers += sorted(map(str, value.atoms(AppliedUndef)))
     if strangers:
         raise InputError(
-            f"Unknown symbol {', '.join(strangers)} in {value}. Only x, y, z and nx, ny, nz may "
+            f"Unknown symbol {', '.join(strangers)} in {value}. Only x, y, z, nx, ny, nz and t may "
             "remain: substitute a number for each parameter, and use ps.u for the unknown."
         )
     used = {symbol.name for symbol in value.atoms(sp.Symbol)} if dim < 3 else set()
@@ -315,6 +315,11 @@ class Lowering:
         if operand.may_jump and not symbols_named("u_", value):
             return _vector(self._held(self._along(value, i), node, i + 1) for i in range(self.dim))
         return _vector(derivative(value, axis) for axis in range(self.dim))
+
+    def _rate(self, node: Expression, operand: Expression) -> sp.Expr:
+        if operand.has_unknown:
+            raise InputError(f"{node} is known only while ps.evolve runs. Use the equation for it.")
+        return self.scalar(operand).diff(t)
 
     def _dn(self, node: Expression, operand: Expression) -> sp.Expr:
         return self.unstepped(self._grad(node, operand) @ _vector(NORMALS[: self.dim]))

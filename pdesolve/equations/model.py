@@ -1,4 +1,4 @@
-"""Any problem that is not scalar and linear, checked and placed on its partition."""
+"""Any problem that is not steady, scalar and linear, checked and placed on its partition."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import sympy as sp
 
 from pdesolve.arrays import Array
 from pdesolve.equations.axis import ON_AXIS
-from pdesolve.equations.calculus import Slot, unknowns_in
+from pdesolve.equations.calculus import PAST, Slot, unknowns_in
 from pdesolve.equations.conditions import FloatingCondition, OutgoingCondition
 from pdesolve.equations.contacts import check_ends, resistances
 from pdesolve.equations.expression import Equation
@@ -33,6 +33,7 @@ class Model:
     conditions, keys: by `Face.part`. A condition has its `Rows` by region; the axis has None.
     sources: their strengths are arrays, by field.
     regions, lines, contacts: as in a `Statement`. A contact's resistance is positive.
+    is_steady: whether its formulas are the same whatever `move_to` sets.
     """
 
     def __init__(self, problem: Problem, extra: Sequence[Any] = ()) -> None:
@@ -40,6 +41,8 @@ class Model:
         placing = Placing(current, self.partition, self.regions)
         self.fields, self.dim, self.places = problem.fields, placing.dim, placing.regions
         self.axisymmetric, self.is_linear = bool(problem.axisymmetric), problem.is_linear
+        self.is_steady, self.sources = problem.kind == "steady", list[PointSource]()
+        self.move_to(0.0, 1.0)
         pieces = [lowered(current.interior, self.fields, self.dim, i) for i in placing.insides]
         order, self.halves = matching(pieces, self.fields)
         self.forms = [weak_form(piece, order, self.halves) for piece in pieces]
@@ -66,6 +69,18 @@ class Model:
         )
         if self.is_complex and not self.is_linear:
             self._check_analytic()
+
+    def move_to(self, time: float, eigenvalue: complex) -> None:
+        """Evaluate all formulas at these from now on. See `calculus` for the latter in time."""
+        self.time, self.eigenvalue = time, eigenvalue
+        for place in () if self.is_steady else self.places:
+            place.now = {"t": np.float64(time), "eigenvalue": np.asarray(eigenvalue + 0.0)[()]}
+        self.sources = list(self._sources()) if self.sources else []
+
+    @cached_property
+    def order_in_time(self) -> int:
+        slots = (slot for _, rows in self.all_rows() for slot in rows.slots.values())
+        return max(slot.field // PAST for slot in slots)
 
     @property
     def touching(self) -> list[int]:

@@ -33,7 +33,7 @@ from pdesolve.geometry.planar.slits import Segment
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """An elliptic boundary value problem. Immutable.
+    """A boundary value problem: steady, in time, or with an eigenvalue. Immutable.
 
     An equation or a condition may be a list of them. `bc` is one condition for the whole boundary,
     or a dict whose keys are names, faces, tuples of those, SymPy relations, predicates, or ... for
@@ -45,7 +45,8 @@ class Problem:
 
     fields: its unknowns.
     is_linear: whether the equations and the conditions are.
-    is_scalar: whether it is linear, of second order, and has one scalar unknown.
+    kind: "steady"; "eigen" if it holds `ps.eigenvalue`; "time" if it holds `ps.t`.
+    is_scalar: whether it is steady, linear, of second order, and has one scalar unknown.
     interior: the equation, with shapes in place of inequalities.
     parts: (key, condition) for each of `selectors`, then for the rest. The far side of a periodic
         condition has None.
@@ -59,6 +60,7 @@ class Problem:
     interfaces: Mapping[Any, Contact] | None = field(default=None, kw_only=True)
     fields: Fields = field(init=False, repr=False)
     is_linear: bool = field(init=False, repr=False)
+    kind: str = field(init=False, repr=False)
     is_scalar: bool = field(init=False, repr=False)
     joints: tuple[Joint, ...] = field(init=False, repr=False)
     interior: Equation = field(init=False, repr=False)
@@ -87,7 +89,8 @@ class Problem:
         }
         stated = [each.residual for each in given.values() if isinstance(each, Equation)]
         fields, is_linear, is_scalar = classified(equation.residual, stated)
-        vars(self).update(fields=fields, is_linear=is_linear, is_scalar=is_scalar)
+        kind = _kind(equation.residual.variables.union(*(each.variables for each in stated)))
+        vars(self).update(fields=fields, is_linear=is_linear, is_scalar=is_scalar, kind=kind)
         interior = _changed(equation, self._interior_side, self.axisymmetric)
         keyed = {
             key: self._on_boundary(each, equation) if isinstance(each, Equation) else each
@@ -193,7 +196,29 @@ def check_problem(problem: object) -> None:
         raise InputError(f"Expected a ps.Problem(equation, domain, bc), not {problem!r}.")
 
 
+def _kind(variables: frozenset[str]) -> str:
+    if "eigenvalue" in variables and len(variables) > 1:
+        raise InputError(
+            "A problem cannot hold both ps.eigenvalue and t. For the modes of a problem in time, "
+            "write -ps.eigenvalue * u in place of its derivative in time."
+        )
+    return "eigen" if "eigenvalue" in variables else "time" if variables else "steady"
+
+
+def check_kind(problem: Problem, kind: str) -> None:
+    """Refuse all but problems of one `Problem.kind`."""
+    check_problem(problem)
+    if problem.kind != kind:
+        found = {
+            "steady": "holds neither ps.eigenvalue nor ps.t. Use ps.solve(problem)",
+            "eigen": "holds ps.eigenvalue. Use ps.eigen(problem, count)",
+            "time": "holds t. Use ps.evolve(problem, initial, times), or substitute a number for t",
+        }
+        raise InputError(f"This problem {found[problem.kind]}.")
+
+
 def check_scalar(problem: Problem, what: str, remedy: str) -> None:
+    check_kind(problem, "steady")
     if not problem.is_scalar:
         raise InputError(
             f"{what} takes linear problems of second order in one scalar unknown. {remedy}"

@@ -1,4 +1,4 @@
-"""The coordinates and the outward normal, as real SymPy symbols."""
+"""The coordinates, the outward normal, time and the eigenvalue, as SymPy symbols."""
 
 from functools import lru_cache
 
@@ -6,7 +6,8 @@ import sympy as sp
 
 COORDINATES = x, y, z = sp.symbols("x y z", real=True)
 NORMALS = nx, ny, nz = sp.symbols("nx ny nz", real=True)
-BY_NAME = {symbol.name: symbol for symbol in (*COORDINATES, *NORMALS)}
+t, eigenvalue = sp.Symbol("t", real=True), sp.Symbol("eigenvalue")
+BY_NAME = {symbol.name: symbol for symbol in (*COORDINATES, *NORMALS, t, eigenvalue)}
 
 
 @lru_cache(maxsize=8192)

@@ -9,7 +9,7 @@ import numpy as np
 import sympy as sp
 
 from pdesolve.arrays import Array
-from pdesolve.equations.calculus import slope
+from pdesolve.equations.calculus import TIME, slope
 from pdesolve.equations.expression import Expression
 from pdesolve.equations.fields import Fields, order_of
 from pdesolve.equations.lowering import Lowering, symbols_named
@@ -177,6 +177,19 @@ class TensorLowering(Lowering):
 
     def _dn(self, node: Expression, operand: Expression) -> Any:
         return self._slopes(self(operand), node) @ _array(NORMALS[: self.dim])
+
+    def _rate(self, node: Expression, operand: Expression) -> Any:
+        if any(each.kind == "callable" and each.variables for each in operand.walk()):
+            raise InputError(f"{node} differentiates a callable in t. Write it with SymPy.")
+        return np.frompyfunc(lambda value: self._in_time(value, node), 1, 1)(self(operand))
+
+    def _in_time(self, value: sp.Expr, node: Expression) -> sp.Expr:
+        found = slope(value, TIME)
+        for symbol in symbols_named("held", value):
+            inner, axis, is_radial, _ = self.held[symbol]
+            rate = self._derivative(self._in_time(inner, node), axis, node, is_radial)
+            found += slope(value, symbol) * rate
+        return found
 
     def _diff(self, node: Expression, operand: Expression) -> Any:
         if node.detail >= self.dim:

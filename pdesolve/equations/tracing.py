@@ -21,7 +21,7 @@ from pdesolve.arrays import Array
 from pdesolve.equations.callables import Sampled
 from pdesolve.equations.expression import Expression, as_expression
 from pdesolve.equations.formulas import Formulas
-from pdesolve.equations.symbols import COORDINATES, NORMALS
+from pdesolve.equations.symbols import COORDINATES, NORMALS, t
 from pdesolve.errors import InputError
 
 _LARGEST = 4000  # Nodes of a formula, written out as a tree.
@@ -76,8 +76,10 @@ def _agrees(formula: sp.Basic, sampled: Sampled, lower: Array, upper: Array) -> 
     points = lower[:, None] + (upper - lower)[:, None] * random.random((len(lower), 16))
     normals = random.normal(size=points.shape)
     normals /= np.linalg.norm(normals, axis=0)
+    now = {"t": np.float64(0.37)}
+    sampled.time = None if sampled.time is None else now["t"]
     wanted = sampled(points, normals)
-    found = np.full(len(wanted), Formulas([_number(formula)])(points, normals)[0])
+    found = np.full(len(wanted), Formulas([_number(formula)])(points, normals, None, now)[0])
     slack = 1e-11 * abs(wanted[np.isfinite(wanted)]).max(initial=0)
     same_kind = np.iscomplexobj(found) == np.iscomplexobj(wanted)
     return same_kind and np.allclose(found, wanted, rtol=1e-9, atol=slack, equal_nan=True)
@@ -93,6 +95,8 @@ class _Trace:
 
     def formula(self, given: Sequence[tuple[Boolean, bool]] = ()) -> sp.Basic:
         self._decided, self._paths = dict(given), self._paths + 1
+        if self._sampled.time is not None:
+            self._sampled.time = _Symbolic(self, t, 1)
         result = self._sampled.call([_Symbolic(self, each, 1) for each in self._symbols])
         for index in self._sampled.component:
             result = result[index] if len(result) == self._dim else self.fail()

@@ -27,6 +27,8 @@ from pdesolve.equations.tensors import TensorLowering
 from pdesolve.errors import InputError
 
 ZERO = sp.S.Zero
+_NOT_GIVEN = set("uvwne")
+"""The first letters of the unknowns, their past, the normal and the eigenvalue."""
 
 
 class Rows:
@@ -39,7 +41,7 @@ class Rows:
     def __init__(self, expressions: Sequence[sp.Expr], callables: Sequence[Sampled]) -> None:
         self.expressions, self.callables = expressions, callables
         self.values = Formulas(expressions, callables)
-        self.slots = {s.name: slot_of(s.name) for e in expressions for s in unknowns_in(e)}
+        self.slots = {s.name: slot_of(s.name) for s in symbols_named(("u", "v", "w"), *expressions)}
         places: dict[sp.Expr, int] = {}
         self.entries = [
             (row, slot_of(symbol.name), places.setdefault(found, len(places)))
@@ -54,15 +56,15 @@ class Rows:
         """Their largest parts that vary, and hold no unknown and no normal."""
         found = {part: None for each in self.expressions for part in _given_parts(each)}
         return Formulas(
-            [each for each in found if not each.is_Symbol or each.name[0] == "f"], self.callables
+            [each for each in found if not each.is_Symbol or each.name[0] in "ft"], self.callables
         )
 
 
 def _given_parts(formula: sp.Basic) -> Iterator[sp.Expr]:
     kinds = {each.name[0] for each in symbols_in(formula)}
-    if kinds and not kinds & {"u", "n"} and isinstance(formula, sp.Expr):
+    if kinds and not kinds & _NOT_GIVEN and isinstance(formula, sp.Expr):
         yield formula
-    elif kinds - {"u", "n"}:
+    elif kinds - _NOT_GIVEN:
         for each in formula.args:
             yield from _given_parts(each)
 

@@ -16,7 +16,7 @@ from pdesolve.geometry.interface import Cell, Frame
 from pdesolve.results.piece import PatchPiece, Piece, derivative_operator
 from pdesolve.spaces.basis import Basis, general_basis
 from pdesolve.spaces.field import Field
-from pdesolve.spaces.legendre import degrees, profiles, tensor_rule, tensor_tables
+from pdesolve.spaces.legendre import degrees, profiles, tabulate, tensor_rule, tensor_tables
 from pdesolve.spaces.profiles import Family
 from pdesolve.spaces.ridges import VALUE, Ridges
 from pdesolve.spaces.singular.functions import Functions
@@ -29,6 +29,10 @@ class Polynomial(NamedTuple):
     stretch: Array
     degree: int
     coefficients: Array
+
+    def terms(self, points: Array) -> Array:
+        """(N, m): what each coefficient multiplies."""
+        return tabulate(self.stretch @ (points - self.center[:, None]), self.degree, [()])[0]
 
     def table(self) -> Array:
         """The coefficients by their degree along each axis."""

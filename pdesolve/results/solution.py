@@ -50,11 +50,14 @@ class Solution:
     fields: its unknowns. Where a method names none, it takes the only one, or else u.
     lags: for each field, by how many derivatives it is rougher than the `spots` say: one for a
         pressure. A linear problem in one scalar has none.
+    time, eigenvalue: its own, if it is one of a `History` or of `Modes`.
     """
 
     axisymmetric = has_contacts = False
     fields = LONE
     lags: tuple[int, ...] = ()
+    time: float | None = None
+    eigenvalue: complex | None = None
 
     def __init__(
         self,

@@ -8,7 +8,7 @@ from typing import Any
 
 from pdesolve.deadline import Deadline
 from pdesolve.discretisation.layout import Layout
-from pdesolve.equations.problem import Problem, check_scalar
+from pdesolve.equations.problem import Problem, check_kind, check_scalar
 from pdesolve.equations.statement import same_operator
 from pdesolve.errors import InputError
 from pdesolve.features.checks import checked_size
@@ -137,4 +137,5 @@ def _checked(problem: Problem) -> Problem:
             f"Expected a Problem, got {type(problem).__name__}. Build one with "
             "ps.Problem(equation, domain, bc)."
         )
+    check_kind(problem, "steady")
     return problem

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from pdesolve.arrays import Array
-from pdesolve.equations.calculus import Slot
+from pdesolve.equations.calculus import PAST, Slot
 from pdesolve.equations.model import Model, sampled
 from pdesolve.solver.systems.tables import Block, Tables
 
@@ -31,6 +31,7 @@ class Jets:
 
     def __init__(self, tables: Tables, functions: Array, rows: Any = EVERY) -> None:
         self.slopes, self.rows = tables.slopes[:, rows], rows
+        self._tables, self._past = tables, dict[int, Jets]()
         self._found: dict[tuple[int, ...], Array] = {(): functions}
 
     def along(self, axes: tuple[int, ...]) -> Array:
@@ -41,7 +42,16 @@ class Jets:
         return self._found[axes]
 
     def __getitem__(self, slot: Slot) -> Array:
-        return self.along(slot.axes)[:, slot.field]
+        lag, field = divmod(slot.field, PAST)
+        if not lag:
+            return self.along(slot.axes)[:, field]
+        like, past = self[Slot(0)], self._tables.past
+        if not past:
+            return np.zeros_like(like)
+        if lag not in self._past:
+            own = past[lag - 1][self.rows, ..., : like.shape[-1]]
+            self._past[lag] = Jets(self._tables, own, self.rows)
+        return np.broadcast_to(self._past[lag][Slot(field, slot.axes)], like.shape)
 
 
 def _evaluated(tables: Tables, jets: Jets, kind: str) -> Iterator[tuple[Block, Any, list[Any]]]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pdesolve.arrays import Array
-from pdesolve.equations.calculus import Slot
+from pdesolve.equations.calculus import PAST, Slot
 from pdesolve.equations.expression import Expression, as_expression
 from pdesolve.equations.fields import USUAL
 from pdesolve.equations.formulas import Formulas
@@ -62,6 +62,9 @@ class Start:
                 )
         return state
 
+    def _level(self, slot: Slot) -> float:
+        return self.factors[slot.field, 0] if slot.field < PAST else 0.0
+
     def _levels(self, field: int) -> Iterator[tuple[bool, float]]:
         """Constants that would meet a condition somewhere, and whether that is one on values."""
         for cell in self._model.partition.cells:
@@ -78,9 +81,7 @@ class Start:
         if not (own := {row for row, slot, _ in rows.entries if slot == Slot(field)}):
             return
         jets = {
-            s: _LEVELS
-            if s == Slot(field)
-            else 0 * _LEVELS + (1e-100 if s.axes else self.factors[s.field, 0])
+            s: _LEVELS if s == Slot(field) else 0 * _LEVELS + (1e-100 if s.axes else self._level(s))
             for s in rows.slots.values()
         }
         points, normals = (each[:, :1].repeat(len(_LEVELS), axis=1) for each in (point, normals))

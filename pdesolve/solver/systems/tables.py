@@ -69,8 +69,10 @@ class Tables:
     normals, weights, widths: (sides, q, d) and (sides, q). A width is half of the patch's.
     factors: (sides,), by which u on a periodic side exceeds its twin.
     constants: (n,), c in Σ ∫ width q² ≤ c ∫ q² over sides and cell, for q of a degree less.
-    spikes: for each patch of each point source, its row, its strengths and its delta function.
+    past: in a step of time, the functions v and w of `calculus`. Otherwise they are zero.
     """
+
+    past: Sequence[Array] = ()
 
     def __init__(
         self, model: Model, cells: Sequence[Any], degree: int, earlier: Tables | None = None
@@ -101,10 +103,16 @@ class Tables:
         self.stars = list(self._stars(points))
         self.constants = self._constants()
         self._defects = self._rule_defects(points)
-        self.spikes = list(self._spikes())
+        self._deltas = list(self._spikes())
 
     def __len__(self) -> int:
         return len(self.patches)
+
+    @property
+    def spikes(self) -> list[tuple[int, Any, Array]]:
+        """For each patch of each point source: its row, its strengths and its delta function."""
+        sources = self.model.sources
+        return [(row, sources[i].strength / among, delta) for row, i, among, delta in self._deltas]
 
     def lowered(self, degree: int) -> Tables:
         """The same patches and points, with the polynomials up to a lower degree."""
@@ -117,7 +125,7 @@ class Tables:
         lower.stars = [each._replace(table=each.table[..., :size]) for each in self.stars]
         lower._defects = self._defects[:, :size]
         lower.constants = lower._constants()
-        lower.spikes = list(lower._spikes())
+        lower._deltas = list(lower._spikes())
         return lower
 
     def carried(self, other: Tables, function: Array, parents: Array) -> Array:
@@ -148,10 +156,10 @@ class Tables:
             found[sides] = (table @ flat[rows].mT).reshape(*sides.shape, *shape)
         return found
 
-    def _spikes(self) -> Iterator[tuple[int, Any, Array]]:
+    def _spikes(self) -> Iterator[tuple[int, int, int, Array]]:
         """A source on the edge between patches is shared among them."""
         patches, low = self.patches, self._defects.shape[2]
-        for point, strengths, *_ in self.model.sources:
+        for index, (point, *_) in enumerate(self.model.sources):
             gaps = np.maximum(patches.lower - point, point - patches.upper).max(axis=1)
             near = np.flatnonzero(gaps < 1e-11).tolist()
             rows = [row for row in near if patches.cells[row].contains(point[:, None], 1e-11)[0]]
@@ -163,7 +171,8 @@ class Tables:
                 )
                 yield (
                     row,
-                    strengths / len(rows),
+                    index,
+                    len(rows),
                     np.linalg.solve(gram.T, values) / self.measure[row],
                 )
 
