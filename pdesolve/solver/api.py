@@ -6,17 +6,15 @@ from collections.abc import Iterable
 from concurrent.futures import Executor
 from typing import Any
 
-from pdesolve.deadline import Deadline
 from pdesolve.discretisation.layout import Layout
 from pdesolve.equations.problem import Problem, check_kind, check_scalar
 from pdesolve.equations.statement import same_operator
 from pdesolve.errors import InputError
-from pdesolve.features.checks import checked_size
 from pdesolve.features.ridge import RidgeFeatures
 from pdesolve.results.solution import Solution
 from pdesolve.solver.goals import solve_for
 from pdesolve.solver.ladder import Goal, checked_goals
-from pdesolve.solver.runs import Options, held_to, solve_group, solve_plain
+from pdesolve.solver.runs import Options, deadline_of, held_to, solve_group, solve_plain
 from pdesolve.solver.systems.run import solve_model
 
 
@@ -67,15 +65,15 @@ def solve(
     if goals is not None and (layout is not None or features is not None):
         raise InputError("goals= needs to refine, so it takes no layout= and no features=.")
     if not _checked(problem).is_scalar and features is None:
-        with _deadline(max_seconds):
+        with deadline_of(max_seconds):
             return solve_model(
                 problem, options, [] if goals is None else checked_goals(goals), guess
             )
     if goals is not None:
-        with _deadline(max_seconds):
+        with deadline_of(max_seconds):
             return solve_for(checked_goals(goals), _checked(problem), options)
     if features is None:
-        with _deadline(max_seconds):
+        with deadline_of(max_seconds):
             return solve_group([_checked(problem)], options)[0]
     check_scalar(problem, "features=", "Leave it out.")
     if form == "energy":
@@ -83,7 +81,7 @@ def solve(
     if layout is not None or basis == "prescribed":
         other = "basis" if layout is None else "layout"
         raise InputError(f"{other}= and features= each choose the discretisation. Give only one.")
-    with _deadline(max_seconds):
+    with deadline_of(max_seconds):
         return held_to(solve_plain(_checked(problem), features, options), tol, "these features")
 
 
@@ -103,7 +101,7 @@ def solve_many(
 ) -> list[Solution]:
     """`solve` for each problem. Those that differ only in their data share one factorisation."""
     options = Options(tol, activation, offsets, layout, max_memory, executor, progress, basis, form)
-    deadline = _deadline(max_seconds)
+    deadline = deadline_of(max_seconds)
     if not isinstance(problems, Iterable):
         raise InputError(f"solve_many takes a list of problems; got {type(problems).__name__}.")
     given = [_checked(problem) for problem in problems]
@@ -125,10 +123,6 @@ def solve_many(
             )
             solutions.update(zip(group, found))
     return [solutions[index] for index in range(len(given))]
-
-
-def _deadline(seconds: float | None) -> Deadline:
-    return Deadline(None if seconds is None else checked_size("max_seconds", seconds))
 
 
 def _checked(problem: Problem) -> Problem:

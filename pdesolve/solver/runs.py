@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
 
+from pdesolve.deadline import Deadline
 from pdesolve.discretisation.functionals import Functional
 from pdesolve.discretisation.layout import Branch, Layout, leaves, replay
 from pdesolve.discretisation.norms import DEFAULT_TOL
@@ -19,11 +20,12 @@ from pdesolve.equations.problem import Problem
 from pdesolve.equations.statement import compile_problems
 from pdesolve.errors import InputError, ToleranceError
 from pdesolve.features.activations import ACTIVATIONS
-from pdesolve.features.checks import checked_choice
+from pdesolve.features.checks import checked_choice, checked_size
 from pdesolve.features.ridge import BASES, OFFSET_RULES, RidgeFeatures
 from pdesolve.memory import OverBudget, memory_budget, readable_size
 from pdesolve.results.piece import Piece, WholePiece
 from pdesolve.results.report import Report, Round
+from pdesolve.results.series import Series
 from pdesolve.results.solution import Estimator, Solution
 from pdesolve.solver.choice import FORMS, fibre_angle, forms_for
 from pdesolve.solver.distance import distance
@@ -74,6 +76,10 @@ class Options:
             raise InputError(
                 f"executor= takes a concurrent.futures executor; got {self.executor!r}."
             )
+
+
+def deadline_of(seconds: float | None) -> Deadline:
+    return Deadline(None if seconds is None else checked_size("max_seconds", seconds))
 
 
 def solve_group(problems: Sequence[Problem], options: Options) -> list[Solution]:
@@ -155,10 +161,10 @@ def solve_to(
     raise short_of(tol, worst, obstacle)
 
 
-def short_of(tol: float, best: Solution, obstacle: str) -> OutOfReach:
+def short_of(tol: float, best: Solution | Series, obstacle: str) -> OutOfReach:
     return OutOfReach(
         f"The tolerance {tol:g} is out of reach: {obstacle}. The best attempt has an "
-        f"estimated error of {best.error_estimate:.1e}, and is this error's .solution. Ask "
+        f"estimated error of {best.report.error_estimate:.1e}, and is this error's .solution. Ask "
         f"for less{''.join(f', or raise {n}' for n in LIMITS if n in obstacle)}.",
         best,
         obstacle,

@@ -7,14 +7,13 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from pdesolve.arrays import Array, sums
+from pdesolve.solver.systems.indicators import Indicators
 from pdesolve.solver.systems.interior import Jets, Terms
 from pdesolve.solver.systems.linearisation import Residual
 from pdesolve.solver.systems.modes import centred
 from pdesolve.solver.systems.newton import Iterate, Newton
 from pdesolve.solver.systems.norms import by_unknown, is_firm
-from pdesolve.solver.systems.spaces import is_whole
 from pdesolve.solver.systems.tables import Tables
-from pdesolve.spaces.legendre import degrees
 
 _PASSES = 3
 """In which nonlinear fluxes are balanced."""
@@ -24,7 +23,7 @@ _NOISE = 2e-15
 """About the relative rounding error of a polynomial on a face, over its degree."""
 
 
-class Appraisal:
+class Appraisal(Indicators):
     """What the residuals of an iterate show. Arrays are (n, unknowns).
 
     state: the iterate, changed least so that its own fluxes are those of the form.
@@ -42,14 +41,13 @@ class Appraisal:
         self.finite = [
             part for part in range(len(model.keys)) if part not in (*infinite, model.axis)
         ]
-        self.iterate, self.system, self.form = iterate, iterate.system, iterate.system.form
-        self.tables, missed = self.form.tables, Terms()
+        super().__init__(iterate.system.form, iterate.state)
+        self.iterate, self.system, missed = iterate, iterate.system, Terms()
+        self.is_converged = iterate.is_converged
         residual = newton.residual(self.system, iterate.state, iterate.share, missed)
         if len(iterate.multiples):
             residual = self.system.with_sources(residual, iterate.multiples)
-        self.is_whole = is_whole(model, self.tables.degree)
-        self.roughness = self._roughness()
-        self.energy, self.local = (each[..., 0] for each in self.errors(residual, missed))
+        self.energy, self.local = (each[..., 0] for each in self.errors_of(residual, missed))
         levels = np.linalg.norm(iterate.state, axis=(2, 3)) / self.form.stiffness.units
         noise = _NOISE * levels * float(self.tables.degree) ** np.array(self.form.model.halves)
         self.is_rounded = (self.energy <= by_unknown(self.form.model, noise**2))[
@@ -58,68 +56,6 @@ class Appraisal:
         self.state = centred(
             self.tables, iterate.state + self._balance(residual), self.system.modes
         )
-
-    def _roughness(self) -> Array:
-        """(n, N): the energy of each polynomial's part."""
-        scaled = self.iterate.state[:, :, 0] / self.form.stiffness.units[..., None]
-        sizes = by_unknown(self.form.model, (abs(scaled[..., 1:]) ** 2).sum(axis=(0, 2)))
-        spans = list(map(len, self.form.model.fields.spans.values()))
-        return np.einsum(
-            "nfN,f->nN",
-            abs(scaled) ** 2,
-            (np.array(self.form.model.halves) > 0) / (sizes.repeat(spans) + 1e-300),
-        )
-
-    def of_degrees(self, low: int, high: int) -> Array:
-        totals = degrees(self.tables.dim, self.tables.degree).sum(axis=0)
-        return self.roughness * ((totals >= low) & (totals <= high))
-
-    def errors(self, residual: Residual, missed: Terms) -> tuple[Array, Array]:
-        """(n, unknowns, k). A face's residual is laid on the rougher of its patches."""
-        form, tables, model = self.form, self.tables, self.form.model
-        values, flows = np.split(residual.jumps, 2, axis=2)
-        # A stiffness bounds that of every polynomial. The error of a flux has a softer shape.
-        softness = (tables.constants / tables.degree)[tables.faces.left, None, None, None]
-        slack = form.stiffness.slack[:, [slot.field for slot in form.traced]][tables.owners]
-        slack = np.minimum(slack, slack[tables.faces.twins])[: tables.count, None, :, None]
-        moved = (1 if self.is_whole else softness) * slack * (form.compliance @ flows)
-        weights = tables.weights[: tables.count, :, None, None]
-        weights = weights * (tables.faces.part != model.axis)[:, None, None, None]
-        energy = (
-            weights * (values.conj() * (form.penalty @ values) + flows.conj() * moved).real
-        ).sum(axis=1)
-        squares = (weights * (abs(values) ** 2 + abs(moved) ** 2)).sum(axis=1)
-        tails = (
-            self.of_degrees(tables.degree - 1, tables.degree).sum(axis=1)[tables.owners] ** 0.5
-            + 1e-150
-        )
-        shares = tails / (
-            tails + tails[tables.faces.twins] * (tables.faces.twins != np.arange(len(tails)))
-        )
-        depths = tables.widths.mean(axis=1)[:, None] / tables.degree
-        depths = depths * (depths / tables.degree) ** np.array(
-            [2 * len(slot.axes) for slot in form.traced]
-        )
-        into = np.eye(model.fields.count)[[slot.field for slot in form.traced]].T
-        energy = into @ tables.summed(shares[:, None, None] * energy[tables.rows])
-        local = into @ tables.summed((shares[:, None] * depths)[..., None] * squares[tables.rows])
-
-        units, measure = (
-            form.stiffness.units * np.sqrt(form.stiffness.slack),
-            tables.measure[:, None],
-        )
-        inside = (abs(residual.inside) ** 2).sum(axis=3)
-        for (field, axes), lost in missed.items():
-            steps = tables.half.min(axis=1) / tables.degree
-            inside[:, field, 0] += abs(form.gains[field]) ** 2 * lost / steps ** (2 * len(axes))
-        inside *= ((units * measure) ** 2)[..., None]
-        energy, local = energy + inside, local + inside * (units**2 * measure)[..., None]
-        for field in (i for i, half in enumerate(model.halves) if not half):
-            balanced = {j for (i, _), (j, axes) in form.jacobian.means if i == field and axes}
-            local[:, field] += 4 * (
-                abs(energy[:, list(balanced)].sum(axis=1)) / form.stiffness.sizes[:, [field]]
-            )
-        return abs(by_unknown(model, energy.mT).mT), by_unknown(model, local.mT).mT
 
     def _balance(self, residual: Residual) -> Array:
         """The form's fluxes balance exactly, and their error is of the second order.

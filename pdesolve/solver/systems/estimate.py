@@ -188,7 +188,7 @@ class Estimate:
             inside.reshape(*inside.shape[:2], -1, tables.size), jumps.reshape(*jumps.shape[:3], -1)
         )
         probes, multiples = system.step(given)
-        energy = self._fine.errors(
+        energy = self._fine.errors_of(
             system.with_sources(given.plus(form.applied(probes)), multiples), {}
         )[0]
         found = np.zeros((len(tables), len(spans), 3))

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
+import sympy as sp
 
 from pdesolve.arrays import Array
 from pdesolve.discretisation.probes import joined
+from pdesolve.equations.callables import Sampled
 from pdesolve.equations.forms import Region, stacked
 from pdesolve.equations.formulas import Formulas
 from pdesolve.equations.model import Model
+from pdesolve.equations.symbols import symbols_in, t
 from pdesolve.geometry.interface import Cell
 
 _SCAN = {1: 16_384, 2: 384, 3: 48}
@@ -64,16 +67,25 @@ class Features:
         return values.real + values.imag
 
 
-def features_of(model: Model) -> Iterator[Features]:
-    """Those that have any."""
-    for part, by_region in [
-        (None, dict(enumerate(f.rows for f in model.forms))),
-        *enumerate(model.conditions),
-    ]:
+def features_of(
+    model: Model, times: Sequence[float] = (), others: Iterable[tuple[int, Formulas]] = ()
+) -> Iterator[Features]:
+    """Those that have any, at any of the `times`. others: more formulas, with their regions."""
+    given: list[tuple[int | None, int, Formulas]] = [(None, *each) for each in others]
+    interior = dict(enumerate(form.rows for form in model.forms))
+    for part, by_region in [(None, interior), *enumerate(model.conditions)]:
         for region, rows in by_region.items() if isinstance(by_region, dict) else ():
-            if rows.data.expressions and not rows.data.uses_normals:
-                found = Features(region, model.places[region], part, rows.data)
-                if rows.data.opaque or any(
-                    found.widths(c).size for c in model.places[region].cells
-                ):
-                    yield found
+            given.append((part, region, _at(rows.data, rows.callables, times)))
+    for part, region, data in given:
+        if data.expressions and not data.uses_normals:
+            found = Features(region, model.places[region], part, data)
+            if data.opaque or any(found.widths(c).size for c in model.places[region].cells):
+                yield found
+
+
+def _at(data: Formulas, callables: Sequence[Sampled], times: Sequence[float]) -> Formulas:
+    if "t" not in data.program.inputs:
+        return data
+    varying = [each for each in data.expressions if symbols_in(each) != {t}]
+    found = (each.xreplace({t: sp.Float(time)}) for each in varying for time in times)
+    return Formulas([each for each in dict.fromkeys(found) if symbols_in(each)], callables)

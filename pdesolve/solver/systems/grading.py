@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -14,22 +14,24 @@ from pdesolve.solver.energy.creases import Creases, pieces_of
 from pdesolve.solver.energy.grading import Grader, narrow_cut
 from pdesolve.solver.energy.singular import Place, leading_term
 from pdesolve.solver.systems.corners import Corners
-from pdesolve.solver.systems.features import features_of
+from pdesolve.solver.systems.features import Features
 
 _FIRST_DEPTH = 1e-4
 """The least width of a patch before the first solve."""
 
 
 class SystemGrader(Grader):
-    """has_pressure: whether the error of one counts."""
+    """has_pressure: whether the error of one counts. widest: the most that a patch may be."""
 
-    has_pressure = False
+    has_pressure, widest = False, np.inf
 
-    def __init__(self, model: Model, corners: Corners, degree: int, tol: float) -> None:
+    def __init__(
+        self, model: Model, corners: Corners, degree: int, tol: float, features: Iterable[Features]
+    ) -> None:
         self._model, partition, self.is_plate = model, model.partition, max(model.halves) > 1
         self.laws = list(map(corners.law, partition.corners)) if model.dim > 1 else []
         self._rims = [(circle, corners.law(circle.corner).exponent) for circle in partition.circles]
-        self._features = list(features_of(model))
+        self._features = list(features)
         super().__init__(
             partition, list(self._places()), model.lines, np.ones(model.dim), degree, tol
         )
@@ -114,6 +116,10 @@ class SystemGrader(Grader):
 
     def _cuts_for_data(self, cells: Sequence, lower: Array, upper: Array) -> tuple[Array, Array]:
         axes, places, extents = np.full(len(cells), -1), np.zeros(len(cells)), upper - lower
+        rows = np.flatnonzero(extents.max(axis=1) > self.widest)
+        axes[rows] = axis = extents[rows].argmax(axis=1)
+        counts = np.ceil(extents[rows, axis] / self.widest)
+        places[rows] = lower[rows, axis] + extents[rows, axis] * (counts // 2) / counts
         for features in self._features:
             for row in np.flatnonzero((axes < 0) & (extents.max(axis=1) > 1e-6)).tolist():
                 axes[row], places[row] = narrow_cut(

@@ -47,7 +47,7 @@ class Levels:
 
     def solved(self, roots: Sequence[Branch], degree: int, is_rough: bool) -> Appraisal:
         branches = list(leaves(roots))
-        self.memory(len(branches), degree)
+        memory_of(self._model, len(branches), degree, self._budget)
         earlier = self._last and self._last[1].tables
         tables = Tables(self._model, [branch.cell for branch in branches], degree, earlier)
         self._roots = [branch.root for branch in branches]
@@ -81,29 +81,31 @@ class Levels:
         parents = np.array([row for row, branch in enumerate(branches) for _ in leaves([branch])])
         return tables.carried(level.tables, level.iterate.state, parents), level.iterate.share
 
-    def memory(self, patches: int, degree: int) -> float:
-        """A bound on the bytes of a solve: the tables, the traces and the factors."""
-        model, dim = self._model, self._model.dim
-        kept, lost = map(sum, sizes_of(model, degree))
-        size, length, points = kept - lost, degrees(dim, degree).shape[1], (degree + 2) ** dim
-        traces = 3 * dim * points / (degree + 2) * (length + 4 * sum(model.halves) * size)
-        grams = max(len(f.rows.entries) * (not f.rows.slopes.constant) for f in model.forms)
-        factors = 5 * size**2 * (math.log2(patches + 1) if dim < 3 else 2.5 * patches ** (1 / 3))
-        entries = traces + factors + kept**2 + length * (points + (grams + dim + 1) * length)
-        if (memory := patches * entries * (16 if model.is_complex else 8)) > self._budget:
-            raise OverBudget(memory)
-        return memory
 
-    def described(self, roots: Sequence[Branch], degree: int) -> tuple[Layout, Report]:
-        branches = list(leaves(roots))
-        for branch in branches:
-            branch.degree = degree
-        kept, lost = map(sum, sizes_of(self._model, degree))
-        count, memory = (kept - lost) * len(branches), self.memory(len(branches), degree)
-        return (
-            Layout(self._model.dim, tuple(root.plan() for root in roots), form="energy"),
-            Report(len(branches), (degree, degree), count, 0, count, memory, 0.0, form="energy"),
-        )
+def memory_of(model: Model, patches: int, degree: int, budget: float) -> float:
+    """A bound on the bytes of a solve: the tables, the traces and the factors."""
+    dim = model.dim
+    kept, lost = map(sum, sizes_of(model, degree))
+    size, length, points = kept - lost, degrees(dim, degree).shape[1], (degree + 2) ** dim
+    traces = 3 * dim * points / (degree + 2) * (length + 4 * sum(model.halves) * size)
+    grams = max(len(f.rows.entries) * (not f.rows.slopes.constant) for f in model.forms)
+    factors = 5 * size**2 * (math.log2(patches + 1) if dim < 3 else 2.5 * patches ** (1 / 3))
+    entries = traces + factors + kept**2 + length * (points + (grams + dim + 1) * length)
+    if (memory := patches * entries * (16 if model.is_complex else 8)) > budget:
+        raise OverBudget(memory)
+    return memory
+
+
+def described(model: Model, roots: Sequence[Branch], degree: int) -> tuple[Layout, Report]:
+    branches = list(leaves(roots))
+    for branch in branches:
+        branch.degree = degree
+    kept, lost = map(sum, sizes_of(model, degree))
+    count, memory = (kept - lost) * len(branches), memory_of(model, len(branches), degree, math.inf)
+    return (
+        Layout(model.dim, tuple(root.plan() for root in roots), form="energy"),
+        Report(len(branches), (degree, degree), count, 0, count, memory, 0.0, form="energy"),
+    )
 
 
 def rough_degree(model: Model) -> int:

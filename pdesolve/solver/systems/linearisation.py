@@ -53,15 +53,16 @@ class Linearisation:
     penalty: (faces, q, V, V). compliance: the like, for jumps in the flux.
     """
 
-    def __init__(self, tables: Tables, state: Array, sizes: Array) -> None:
+    def __init__(
+        self, tables: Tables, state: Array, sizes: Array, gains: Array | None = None
+    ) -> None:
         self.tables, self.model, jets = tables, tables.model, Jets(tables, state)
         self.traced, self.dtype = traced_slots(self.model), state.dtype
         self.jacobian = Jacobian(tables, jets)
         if not self.jacobian.is_finite:
             raise np.linalg.LinAlgError("the Jacobian is not finite")
-        self.gains = scales.gains(
-            tables, self.jacobian, np.maximum(sizes, abs(state[..., 0]).max(axis=(0, 2)))
-        )
+        sizes = np.maximum(sizes, abs(state[..., 0]).max(axis=(0, 2)))
+        self.gains = scales.gains(tables, self.jacobian, sizes) if gains is None else gains
         self.jacobian.scale(self.gains)
         self.stiffness = scales.Stiffness(tables, self.jacobian, self.traced, self.gains)
         self.boundary = Boundary(tables, jets, self.traced, self.gains)

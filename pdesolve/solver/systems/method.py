@@ -25,9 +25,10 @@ from pdesolve.solver.loop import COARSEST, Trial
 from pdesolve.solver.runs import Options
 from pdesolve.solver.systems.appraisal import Appraisal
 from pdesolve.solver.systems.estimate import Estimate
+from pdesolve.solver.systems.features import features_of
 from pdesolve.solver.systems.goals import Goals
 from pdesolve.solver.systems.grading import SystemGrader
-from pdesolve.solver.systems.levels import Levels, pieces_of, rough_degree
+from pdesolve.solver.systems.levels import Levels, described, pieces_of, rough_degree
 from pdesolve.solver.systems.modes import check_balance
 from pdesolve.solver.systems.refinement import Refiner
 from pdesolve.solver.systems.start import Start
@@ -60,8 +61,8 @@ class Rounds:
             Family(options.activation, options.offsets),
         )
         start, self._least = Start(model, None if model.is_linear else guess), 2 * max(model.halves)
-        found, (usual, highest) = survey(model, start, tol), _degrees(model, tol)
-        self._grader = grader = SystemGrader(model, found.corners, usual, tol)
+        found, (usual, highest) = survey(model, start, tol), degrees_for(model, tol)
+        self._grader = grader = SystemGrader(model, found.corners, usual, tol, features_of(model))
         self._levels = Levels(
             model, start, found, grader.infinite_parts, 0.01 * tol, self.budget, say
         )
@@ -97,7 +98,7 @@ class Rounds:
                 self._sizes,
                 max(estimate.shares.firm_total, self.tol),
             )
-        shares, (layout, report) = estimate.shares, self._levels.described(self.roots, self._degree)
+        shares, (layout, report) = estimate.shares, described(self._model, self.roots, self._degree)
         self._error, is_sure = self._excess * shares.total + estimate.unsettled, False
         local, factor, errors = shares.firm, 1.0, np.array([max(shares.firm_total, COARSEST)])
         if not level.iterate.is_converged:
@@ -168,7 +169,7 @@ class Rounds:
         )
 
     def _for_goals(self, level: Appraisal) -> Solution:
-        layout, report = self._levels.described(self.roots, self._degree)
+        layout, report = described(self._model, self.roots, self._degree)
         report = replace(report, tol=self.tol, error_estimate=self._error, goal_errors=(self.tol,))
         return self.solution(
             self.roots, pieces_of(level.tables, level.state, self._family), layout, report
@@ -200,7 +201,7 @@ class Rounds:
         )
 
 
-def _degrees(model: Model, tol: float) -> tuple[int, int]:
+def degrees_for(model: Model, tol: float) -> tuple[int, int]:
     """The usual one and the highest."""
     digits, more = -math.log10(tol), 2 * (max(model.halves) - 1)
     if model.dim == 3:

@@ -20,8 +20,8 @@ from pdesolve.solver.energy.refinement import (
     shrinking,
     turned_roughness,
 )
-from pdesolve.solver.systems.appraisal import Appraisal
 from pdesolve.solver.systems.grading import SystemGrader
+from pdesolve.solver.systems.indicators import Indicators
 from pdesolve.spaces.legendre import degrees
 
 _GOAL = 0.6
@@ -70,7 +70,7 @@ class Refiner:
         self.lay_out, self.sharpness = self._scalar.lay_out, self._scalar.sharpness
 
     def refine(
-        self, solved: Appraisal, local: Array, remote: Array, before: Appraisal | None
+        self, solved: Indicators, local: Array, remote: Array, before: Indicators | None
     ) -> int | None:
         """The next degree, or None if nothing can change."""
         grader, tables, degree = self._grader, solved.tables, solved.tables.degree
@@ -80,7 +80,7 @@ class Refiner:
         marks = Marks(local, remote, tails, np.zeros((len(tables), tables.dim, 2)))
         decays, grader.degree = self._decays(solved, marks, before), max(grader.degree, degree)
         planned, after = marks.raised(decays, (grader.degree - degree) // 2), grader.degree - 2
-        may_raise, last, self._total = solved.iterate.is_converged, self._total, marks.total
+        may_raise, last, self._total = solved.is_converged, self._total, marks.total
         if degree < after and may_raise:
             if marks.total < _ROUGHLY:
                 return after
@@ -105,7 +105,7 @@ class Refiner:
             return after
         return degree + 2 if degree + 2 <= self._highest else None
 
-    def _decays(self, solved: Appraisal, marks: Marks, before: Appraisal | None) -> Array:
+    def _decays(self, solved: Indicators, marks: Marks, before: Indicators | None) -> Array:
         """(n,): the share of each patch's error that two more degrees would leave.
 
         Its coefficients foretell that. How far they were off the last time corrects them.
@@ -147,7 +147,7 @@ class Refiner:
                 return spent < growth * (grader.degree**power + (grader.degree - 2) ** power)
         return False
 
-    def _excesses(self, solved: Appraisal, marks: Marks, decays: Array) -> Array:
+    def _excesses(self, solved: Indicators, marks: Marks, decays: Array) -> Array:
         """(2, n): by how much the local and the remote errors should fall.
 
         A smooth patch loses nearly all its error when it is split, so others may keep more.
@@ -181,7 +181,7 @@ class Refiner:
             remote **= exponent / max(exponent - 1, 0.2)
         return max(shrinking(exponent, local, remote), 1e-4)
 
-    def _split(self, solved: Appraisal, excesses: Array, tails: Array) -> bool:
+    def _split(self, solved: Indicators, excesses: Array, tails: Array) -> bool:
         grader, patches = self._grader, solved.tables.patches
         branches, extents = list(leaves(grader.roots)), patches.upper - patches.lower
         roughness, worst = turned_roughness(patches, tails, extents), excesses.max(axis=0)

@@ -18,16 +18,16 @@ from pdesolve.solver.systems.tables import Star
 from pdesolve.threads import on_all_cores
 
 
-class System:
-    """A linearisation, factored. It is pinned at each of the `modes` (n, F, k, N) of a null space.
+class Assembly:
+    """A linearisation's matrix. It is pinned at each of the `modes` (n, F, k, N) of a null space.
 
     effects: (outer faces, V, size), the total fluxes of the spaces' functions.
     """
 
-    def __init__(self, form: Linearisation, modes: Array) -> None:
+    def __init__(self, form: Linearisation, modes: Array, spaces: Spaces | None = None) -> None:
         self.form, self.tables, self.modes = form, form.tables, modes
         tables, count = form.tables, len(form.traced)
-        self.spaces = Spaces(tables, form.jacobian, form.stiffness.units, form.dtype)
+        self.spaces = spaces or Spaces(tables, form.jacobian, form.stiffness.units, form.dtype)
         size, self._is_symmetric = self.spaces.size, form.jacobian.is_symmetric
         shape = len(tables.owners), tables.weights.shape[1], 2 * count, size
         self._tests, self._trials = np.empty(shape, form.dtype), np.empty(shape, form.dtype)
@@ -35,16 +35,6 @@ class System:
         self._own = np.empty((len(tables), size, size), form.dtype)
         on_all_cores(self._fill, tables.stars, self._tests.size > 3e6)
         self._pins = self._pinned()
-        self._factors = self._factored()
-        del self._trials, self._own
-        if modes.shape[2]:
-            sources = modes / (form.stiffness.units**2 * tables.measure[:, None])[
-                ..., None, None
-            ].mean(axis=0)
-            self.unit_sources = Residual(
-                sources, np.zeros((tables.count, *shape[1:3], modes.shape[2]))
-            )
-            self._responses, self._reactions = self._pinned_step(self.unit_sources)
 
     def _fill(self, star: Star) -> None:
         (rows, sides, table), form, tables = star, self.form, self.tables
@@ -97,7 +87,8 @@ class System:
             found.append(pin)
         return np.moveaxis(np.reshape(found, (-1, *self._own.shape[:2])), 0, 2)
 
-    def _factored(self) -> Factors:
+    def blocks(self) -> tuple[Array, Array, Array, bool]:
+        """Rows, columns and blocks, the diagonal first, and whether they may be positive. Once."""
         tables, faces, size = self.tables, self.tables.faces, self.spaces.size
         blocks = {(row, row): block for row, block in enumerate(self._own)}
         starts = runs(faces.left[: tables.inner], faces.right)[0].tolist() if tables.inner else []
@@ -115,7 +106,28 @@ class System:
         is_positive = self._is_symmetric and min(tables.model.halves) > 0 and np.isrealobj(own)
         is_positive = is_positive and asymmetry.max() < 1e-11 and (tables.factors == 1).all()
         rows, columns = np.array(list(blocks)).T
-        return Factors(rows, columns, np.array(list(blocks.values())), bool(is_positive))
+        del self._trials, self._own
+        return rows, columns, np.array(list(blocks.values())), bool(is_positive)
+
+    def tested(self, residual: Residual) -> Array:
+        """(n, size, k)."""
+        tables, inside = self.tables, self.tables.moments(residual.inside)
+        jumps = residual.jumps[tables.rows].reshape(len(tables.rows), -1, residual.jumps.shape[3])
+        tested = tables.summed(self._tests.reshape(*jumps.shape[:2], -1).mT @ jumps)
+        return tested + (self.spaces.functions @ inside.mT).sum(axis=1)
+
+
+class System(Assembly):
+    """Factored."""
+
+    def __init__(self, form: Linearisation, modes: Array) -> None:
+        super().__init__(form, modes)
+        self._factors, tables = Factors(*self.blocks()), form.tables
+        if modes.shape[2]:
+            sizes = (form.stiffness.units**2 * tables.measure[:, None]).mean(axis=0)
+            jumps = np.zeros((tables.count, *self._tests.shape[1:3], modes.shape[2]))
+            self.unit_sources = Residual(modes / sizes[:, None, None], jumps)
+            self._responses, self._reactions = self._pinned_step(self.unit_sources)
 
     def step(self, residual: Residual) -> tuple[Array, Array]:
         """The functions that cancel a residual, with the multiples (modes, k) of `unit_sources`
@@ -137,15 +149,11 @@ class System:
         del self._factors, self._tests, self.spaces
 
     def _pinned_step(self, residual: Residual) -> tuple[Array, Array]:
-        tables, functions = self.tables, self.spaces.functions
         particular = self.spaces.particular(residual.inside)
         if particular is not None:
             residual = residual.plus(self.form.applied(particular))
-        inside = tables.moments(residual.inside)
-        jumps = residual.jumps[tables.rows].reshape(len(tables.rows), -1, residual.jumps.shape[3])
-        tested = tables.summed(self._tests.reshape(*jumps.shape[:2], -1).mT @ jumps)
-        mixes = -self._factors.solve(tested + (functions @ inside.mT).sum(axis=1))
-        found = mixes.mT[:, None] @ functions
+        mixes = -self._factors.solve(self.tested(residual))
+        found = mixes.mT[:, None] @ self.spaces.functions
         return found if particular is None else found + particular, np.einsum(
             "nsm,nsk->mk", self._pins, mixes
         )

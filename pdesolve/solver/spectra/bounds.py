@@ -1,0 +1,59 @@
+"""The size of an eigenproblem's values, and a number below them, ahead of any solve."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from pdesolve.equations.model import Model, sampled
+from pdesolve.solver.systems.pencil import Coefficients
+from pdesolve.solver.systems.tables import Tables
+
+
+class Bounds(NamedTuple):
+    """unit: about the value of a mode as long as the domain. lowest: below all, as a rule."""
+
+    unit: float
+    lowest: float
+
+
+def bounds_of(tables: Tables) -> Bounds:
+    """A well lowers the values, and so does a side that feeds u: dn(u) == a * u with a > 0."""
+    model = tables.model
+    shape = len(tables), model.fields.count, 1, tables.size
+    found = Coefficients(tables, np.zeros(shape, complex if model.is_complex else float))
+    unit, feed = found.unit, 0.0
+    for plain, weight in _robin_terms(model):
+        feed = max(feed, -plain.real)
+        unit = min(unit, 1 / abs(weight) / model.partition.frame.scale) if weight else unit
+    potential, mass, _ = found.factors.real
+    wells = (potential - 4 * feed**2)[mass < 0] / -mass[mass < 0]
+    unit = unit if 0 < unit < np.inf else 1.0
+    return Bounds(unit, float(wells.min(initial=0)) - 1e-4 * unit)
+
+
+def _robin_terms(model: Model) -> Iterator[tuple[complex, complex]]:
+    """At points of the boundary, a and b of conditions like dn(u) + (a + b s) u == 0."""
+    for cell in model.partition.cells:
+        for face in cell.boundary[:: 1 + len(cell.boundary) // 12]:
+            if not isinstance(conditions := model.conditions[face.part], dict):
+                continue
+            rows, (points, _, normals) = conditions[cell.region], face.rule(1)
+            if not any(slot.axes for _, slot, _ in rows.entries):
+                continue
+            point, normal = points[:, :1], np.asarray(normals)[:, :1]
+            jets, terms = dict.fromkeys(rows.slots.values(), np.zeros(1)), []
+            for value in (0.0, 1.0):
+                model.move_to(0.0, value)
+                slopes = sampled(model.places[cell.region], rows, rows.slopes, point, normal, jets)
+                terms.append(
+                    own := np.zeros((len(rows.expressions), model.fields.count, 2), complex)
+                )
+                for row, (field, axes), place in rows.entries:
+                    term = np.ravel(slopes[place])[0] * normal[list(axes)].prod()
+                    own[row, field, min(len(axes), 1)] += term
+            for (value, flux), (more, _) in zip(*(each.reshape(-1, 2) for each in terms)):
+                if flux and np.isfinite(value / flux):
+                    yield value / flux, (more - value) / flux
