@@ -22,7 +22,7 @@ class Formulas:
     """Several SymPy expressions in the coordinates, the normal, callables and possibly u."""
 
     def __init__(self, expressions: Sequence[sp.Basic], callables: Sequence[Sampled] = ()) -> None:
-        self.expressions = tuple(expressions)
+        self.expressions, self.numbered = tuple(expressions), callables
         self.program = compiled(self.expressions)
         names = self.program.inputs
         self.callables = {

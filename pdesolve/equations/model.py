@@ -29,7 +29,8 @@ _REAL_ONLY = (sp.Abs, sp.conjugate, sp.re, sp.im, sp.sign, sp.Heaviside, sp.Max,
 class Model:
     """halves: for each field, half the order of its equation.
 
-    forms, places: by `Cell.region`, the `WeakForm` and the `Region` that evaluates formulas.
+    forms, places, insides: by `Cell.region`, the `WeakForm`, the `Region` that evaluates formulas,
+        and the shapes that hold it.
     conditions, keys: by `Face.part`. A condition has its `Rows` by region; the axis has None.
     sources: their strengths are arrays, by field.
     regions, lines, contacts: as in a `Statement`. A contact's resistance is positive.
@@ -41,6 +42,7 @@ class Model:
         placing = Placing(current, self.partition, self.regions)
         self.fields, self.dim, self.places = problem.fields, placing.dim, placing.regions
         self.axisymmetric, self.is_linear = bool(problem.axisymmetric), problem.is_linear
+        self.insides = placing.insides
         self.is_steady, self.sources = problem.kind == "steady", list[PointSource]()
         self.move_to(0.0, 1.0)
         pieces = [lowered(current.interior, self.fields, self.dim, i) for i in placing.insides]

@@ -99,14 +99,18 @@ def adapt(method: Method, show: Callable[[Round], None]) -> Outcome:
             )
             if not outcome.obstacle and not method.refine():
                 outcome.obstacle = "the patches that hold the error are too small to split"
-    except OverBudget as over:
-        outcome.obstacle = (
-            f"the next step needs about {readable_size(over.needed)} of memory, and max_memory "
-            f"allows {readable_size(method.budget)}"
-        )
-    except OutOfTime as late:
-        outcome.obstacle = late.reason
+    except (OverBudget, OutOfTime) as error:
+        outcome.obstacle = obstacle_of(error, method.budget)
     return outcome
+
+
+def obstacle_of(error: OverBudget | OutOfTime, budget: float) -> str:
+    if isinstance(error, OutOfTime):
+        return error.reason
+    return (
+        f"the next step needs about {readable_size(error.needed)} of memory, and max_memory "
+        f"allows {readable_size(budget)}"
+    )
 
 
 def _stagnation(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pdesolve.equations.model import Model, sampled
-from pdesolve.solver.systems.pencil import Coefficients
+from pdesolve.solver.systems.pencil import Coefficients, Dependence
 from pdesolve.solver.systems.tables import Tables
 
 
@@ -19,11 +19,11 @@ class Bounds(NamedTuple):
     lowest: float
 
 
-def bounds_of(tables: Tables) -> Bounds:
+def bounds_of(tables: Tables, kind: Dependence) -> Bounds:
     """A well lowers the values, and so does a side that feeds u: dn(u) == a * u with a > 0."""
     model = tables.model
     shape = len(tables), model.fields.count, 1, tables.size
-    found = Coefficients(tables, np.zeros(shape, complex if model.is_complex else float))
+    found = Coefficients(tables, np.zeros(shape, complex if model.is_complex else float), kind)
     unit, feed = found.unit, 0.0
     for plain, weight in _robin_terms(model):
         feed = max(feed, -plain.real)

@@ -23,6 +23,8 @@ from pdesolve.solver.systems.tables import Tables
 
 _SHARE = 0.5
 """The error of a value, over the energy of its mode's residuals."""
+_ROUGH_RULES = 0.15
+"""On a cut cell of a solid, quadrature adds this share of the residual itself."""
 _BALLS = {1: 2.0, 2: math.pi, 3: 4 * math.pi / 3}
 
 
@@ -54,12 +56,18 @@ class Modal(Level):
         shares = self.errors_of(pencil.residual([each / units for each in rates]), {})[0].sum(
             axis=1
         )
-        self.errors = _SHARE * shares.sum(axis=0)
+        patches = pencil.tables.patches
+        if patches.dim == 3:
+            cut = patches.measure * ~patches.full / patches.measure.sum()
+            shares += _ROUGH_RULES * np.sqrt(cut[:, None] * shares)
+        errors = _SHARE * shares.sum(axis=0)
+        is_close = abs(self.values - self.values[:, None]) < 10 * errors * self.scales
+        self.errors = np.maximum(errors, (is_close * errors).max(axis=1))
         self.energy = (shares @ self.errors**2)[:, None] / (self.errors @ self.errors + 1e-300)
         self.remote = self.energy[:, 0] * self.errors.max() / (self.energy.sum() + 1e-300)
         self.local = 0 * self.remote
         rounding = abs(pencil.parts[0].diagonal()) @ abs(vectors / units) ** 2
-        self.floor = 1e-17 * float(rounding.max()) + 1e-14
+        self.floor = 1e-17 * float(rounding.max()) + 2e-13
 
 
 def _weight(pencil: Pencil) -> float:
@@ -82,7 +90,7 @@ class Spectra(Pairs[Modal]):
                 "flux, as in dn(u) == ps.eigenvalue * u."
             )
         tables = Tables(model, model.partition.cells, 3)
-        self._unit, lowest = bounds_of(tables)
+        self._unit, lowest = bounds_of(tables, self.kind)
         self._power = 2 if self.kind.powers == (2,) else 1
         self._shift = lowest if near is None else near + 1.7e-5 * (abs(near) + self._unit)
         if self.kind.powers != (1,) and near is None:
@@ -130,7 +138,9 @@ class Spectra(Pairs[Modal]):
         else:
             order = abs(values - self._shift**self._power)
         wanted = np.argsort(order, kind="stable")[: self._count]
-        return Modal(pencil, found, wanted, self._unit**self._power)
+        level = Modal(pencil, found, wanted, self._unit**self._power)
+        level.floor += 2e-3 * self.tol  # What the iteration leaves.
+        return level
 
     def measured(self, fine: Modal, coarse: Modal) -> Array:
         """Each value must have its own partner, which shows if either solve has missed one."""

@@ -21,6 +21,7 @@ from pdesolve.solver.systems.scales import couplings, own_terms
 from pdesolve.solver.systems.system import Assembly
 from pdesolve.solver.systems.tables import Tables
 
+_FAR = 1024.0
 Operator = Callable[[Array], Array]
 
 
@@ -73,24 +74,27 @@ class Coefficients:
     unit: about the s at which any of its terms in the equations matches a stiffness, or infinity.
     """
 
-    def __init__(self, tables: Tables, state: Array) -> None:
+    def __init__(self, tables: Tables, state: Array, kind: Dependence) -> None:
         model, found = tables.model, []
-        for value in (1.0, -1.0, 0.0):
+        for value in (_FAR, -_FAR, 0.0):
             model.move_to(model.time, value)
             found.append(jacobian := Jacobian(tables, Jets(tables, state), False))
         count, scale = model.fields.count, model.partition.frame.scale
         self.factors, self.unit = np.zeros((3, len(tables), count), state.dtype), np.inf
-        sizes = couplings(tables, jacobian).diagonal()
+        sizes, occurs = couplings(tables, jacobian).diagonal(), np.isin(range(3), (0, *kind.powers))
         for key in (k for k in jacobian.means if k[0].field == k[1].field):
             up, down, plain = (each.means[key] for each in found)
             parts, field = np.array([plain, (up - down) / 2, (up + down) / 2 - plain]), key[0].field
+            parts[~occurs] = 0
+            parts[1:] *= (key in kind.keys) & (abs(parts[1:]) > 1e-15 * abs(up))
+            parts /= _FAR ** np.c_[:3]
             if not (own := own_terms(tables, jacobian, field)) or not model.halves[field]:
                 continue
             if not (order := len(key[0].axes + key[1].axes)):
                 self.factors[..., field] = parts / (jacobian.means[own[0]] + 1e-300)
             masses = abs(parts[1:]) @ tables.measure / tables.measure.sum() / scale**order
             for power, mass in enumerate(masses.tolist(), 1):
-                if mass > 1e-14 * masses.max() or (mass and power == 2 and masses[0] == 0):
+                if mass:
                     self.unit = min(self.unit, (sizes[field] / mass) ** (1 / power))
 
 

@@ -140,7 +140,7 @@ class Refiner:
         """In a solid it pays once anyway, while patches are few, to see what a degree gains."""
         grader, power, spent = self._grader, _COSTS[self._grader.dim], 0.0
         if grader.dim == 3 and not self._is_measured and marks.total < 4 * _ROUGHLY:
-            return True
+            return degree + 2 <= self._highest
         for higher in range(degree + 2, self._highest + 1, 2):
             spent += higher**power
             if marks.raised(decays, (higher - degree) // 2).total < 0.75 * grader.tol:

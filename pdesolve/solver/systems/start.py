@@ -10,7 +10,7 @@ import numpy as np
 from pdesolve.arrays import Array
 from pdesolve.equations.calculus import PAST, Slot
 from pdesolve.equations.expression import Expression, as_expression
-from pdesolve.equations.fields import USUAL
+from pdesolve.equations.fields import USUAL, Fields
 from pdesolve.equations.formulas import Formulas
 from pdesolve.equations.model import Model, sampled
 from pdesolve.equations.tensors import TensorLowering
@@ -30,12 +30,15 @@ class Start:
 
     factors: (F, 1 + d), those of the `monomials`. scalars: the fields that have a level.
     loose: those of them for which the conditions of a nonlinear problem suggest none.
+    leveled: those for which the conditions suggest one.
     """
 
     def __init__(self, model: Model, guess: Any) -> None:
         self._model, fields = model, model.fields
         self.factors, self.scalars, self.loose = np.zeros((fields.count, 1 + model.dim)), [], []
-        self._guesses = {} if guess is None else _by_unknown(model, guess)
+        self.leveled: list[int] = []
+        self._state: Callable[[Tables], Array] | None = None
+        self._guesses = {} if guess is None else by_span(fields, model.dim, guess, "guess")
         for field in (i for i, half in enumerate(model.halves) if half):
             held, ambient = list[float](), list[float]()
             if not fields.owner(field).size and not any(field in span for span in self._guesses):
@@ -43,18 +46,27 @@ class Start:
                     (held if is_held else ambient).append(root)
                 self.factors[field, 0] = np.mean(held or ambient or 0)
                 self.scalars.append(field)
+                self.leveled += [field] * bool(held or ambient)
                 self.loose += [field] * (not (held or any(ambient) or model.is_linear))
             if model.has_steep_slopes:
                 size = min(np.ptp(held + ambient or 0) or 1, model.partition.frame.scale)
                 self.factors[field, 1:] = size * np.roll(_TILT, field)[: model.dim]
 
+    def begin_at(self, state: Callable[[Tables], Array]) -> None:
+        """In place of the guess and the levels."""
+        self._state, self.scalars, self.loose = state, [], []
+
     def on(self, tables: Tables) -> Array:
+        if self._state:
+            return (
+                self._state(tables) + (self.factors[:, 1:] @ monomials(tables)[:, 1:])[:, :, None]
+            )
         dtype = complex if self._model.is_complex else float
         state = (self.factors @ monomials(tables)).astype(dtype)[:, :, None]
         for span, guess in self._guesses.items():
             for block in tables.blocks:
                 own = block.rows[:, None], np.array(span), 0
-                values = _values(self._model, guess, block, span)
+                values = values_of(self._model, guess, block, span, "guess")
                 values = np.where(np.isfinite(values), values, block.values(state[own]))
                 tilt = state[own] * (np.arange(tables.size) > 0)
                 state[own] = (
@@ -99,8 +111,8 @@ class Start:
                 )
 
 
-def _by_unknown(model: Model, guess: Any) -> dict[range, Any]:
-    fields = model.fields
+def by_span(fields: Fields, dim: int, guess: Any, word: str) -> dict[range, Any]:
+    """word: the name of the argument."""
     if isinstance(guess, Solution):
         shared = [e for e in fields.expressions if (e.detail or USUAL) in guess.fields.unknowns]
         given: dict[Any, Any] = dict.fromkeys(shared, guess)
@@ -110,19 +122,17 @@ def _by_unknown(model: Model, guess: Any) -> dict[range, Any]:
         given = {fields.expressions[0]: guess} if len(fields.unknowns) == 1 else {}
     if not given:
         raise InputError(
-            f"guess= needs a dict by unknown, or a solution that has some of {fields}."
+            f"{word}= needs a dict by unknown, or a solution that has some of {fields}."
         )
     by_name = {str(each): each for each in fields.expressions}
     found = {}
     for key, value in given.items():
         node = by_name.get(key, key) if isinstance(key, str) else key
         if isinstance(value, Solution):
-            if value.domain.dim != model.dim:
-                raise InputError(
-                    f"The guess is {value.domain.dim}D, but the domain is {model.dim}D."
-                )
+            if value.domain.dim != dim:
+                raise InputError(f"{word}= is {value.domain.dim}D, but the domain is {dim}D.")
             value = value[
-                value.main("guess={...: solution[...]}")
+                value.main(word + "={...: solution[...]}")
                 if len(value.fields.unknowns) == 1
                 else node
             ]
@@ -130,7 +140,17 @@ def _by_unknown(model: Model, guess: Any) -> dict[range, Any]:
     return found
 
 
-def _values(model: Model, guess: Any, block: Block, span: range) -> Array:
+def formulas_of(model: Model, node: Expression, region: int, word: str) -> Formulas:
+    if node.has_unknown or not set(node.regions) <= set(model.regions):
+        raise InputError(
+            f"{word}={node} must be a formula in the coordinates, with no regions of its own."
+        )
+    lowering = TensorLowering(model.dim, model.insides[region], model.fields, model.axisymmetric)
+    formulas = [lowering.expanded(each) for each in np.ravel(lowering(node))]
+    return Formulas(formulas, lowering.callables)
+
+
+def values_of(model: Model, guess: Any, block: Block, span: range, word: str) -> Array:
     """(n, components, m)."""
     points = block.points.reshape(model.dim, -1)
     if callable(guess) and not isinstance(guess, Expression):
@@ -138,14 +158,8 @@ def _values(model: Model, guess: Any, block: Block, span: range) -> Array:
         rows = function(*model.partition.frame.to_physical(points))
         rows = list(rows) if len(span) > 1 and np.iterable(rows) else [rows]
     else:
-        node = as_expression(guess)
-        if node.has_unknown or node.regions:
-            raise InputError(
-                f"The guess {node} must be a formula in the coordinates, with no regions."
-            )
-        lowering = TensorLowering(model.dim, (), model.fields, model.axisymmetric)
-        formulas = [lowering.expanded(each) for each in np.ravel(lowering(node))]
-        rows = model.places[block.region].sample(Formulas(formulas, lowering.callables), points)
+        formulas = formulas_of(model, as_expression(guess), block.region, word)
+        rows = model.places[block.region].sample(formulas, points)
     try:
         values = (
             np.broadcast_to(np.broadcast_arrays(points[0], *rows)[1:], (len(span), points.shape[1]))
@@ -154,6 +168,6 @@ def _values(model: Model, guess: Any, block: Block, span: range) -> Array:
     except (TypeError, ValueError):
         name = model.fields.owner(span[0]).name
         raise InputError(
-            f"The guess for {name} must have {len(span)} numbers at each point."
+            f"{word}= for {name} must have {len(span)} numbers at each point."
         ) from None
     return values.reshape(len(span), *block.weights.shape).swapaxes(0, 1)

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from pdesolve.arrays import Array, adding, chunks
+from pdesolve.arrays import Array, adding, chunks, gauss
 from pdesolve.deadline import check_time
 from pdesolve.equations.interface import Image, Periodic
 from pdesolve.equations.model import Model
+from pdesolve.geometry.interface import Rule
 from pdesolve.geometry.solid.contacts import Meeting
 from pdesolve.solver.energy.tables import Faces, Patches, sampled_faces
 from pdesolve.spaces.legendre import (
@@ -38,6 +39,10 @@ class Block(NamedTuple):
     points: Array
     weights: Array
     table: Array
+
+    def taken(self, kept: Array) -> Block:
+        table = self.table[kept] if self.table.ndim == 3 else self.table
+        return Block(self.rows[kept], self.region, self.points[:, kept], self.weights[kept], table)
 
     def values(self, coefficients: Array) -> Array:
         """(n, k, m), from (n, k, N)."""
@@ -129,13 +134,14 @@ class Tables:
         return lower
 
     def carried(self, other: Tables, function: Array, parents: Array) -> Array:
-        """A function on `other` patches, of which the `parents` hold these, projected here."""
+        """Functions on `other` patches, of which the `parents` hold these, projected here."""
         found = np.zeros((len(self), *function.shape[1:3], self.size), function.dtype)
-        legendre = function[:, :, 0] @ other.legendre
+        legendre = function.reshape(len(other), -1, other.size) @ other.legendre
         for block in self.blocks:
             rows = parents[block.rows]
             table = tabulate(other.patches.local(rows, block.points), other.degree, [()])[0]
-            found[block.rows, :, 0] = block.projected(legendre[rows] @ table.swapaxes(0, 1))
+            own = legendre[rows] @ block.projected(table.swapaxes(0, 1))
+            found[block.rows] = own.reshape(-1, *found.shape[1:])
         return found
 
     def moments(self, functions: Array, rows: Any = slice(None)) -> Array:
@@ -191,7 +197,8 @@ class Tables:
 
     def _cut_cells(self) -> Iterator[Block]:
         patches, cut = self.patches, np.flatnonzero(~self.patches.full).tolist()
-        rules = {row: patches.rule(patches.cells[row], patches.count) for row in cut}
+        rule = _exact_rule if self.dim == 2 and not self.model.is_steady else patches.rule
+        rules = {row: rule(patches.cells[row], patches.count) for row in cut}
         order = sorted(cut, key=lambda row: (patches.region[row], -len(rules[row].weights)))
         while order:
             check_time()
@@ -281,6 +288,17 @@ class Tables:
                 power = np.linalg.matrix_power(scaled.mT @ scaled, 8)
                 found[rows[kept]] = np.linalg.norm(power, axis=(1, 2)) ** 0.125
         return np.where(is_wanted, found, found[box])
+
+
+def _exact_rule(cell: Any, count: int) -> Rule:
+    """For products of polynomials in the plane. A rough rule would spoil the symmetry."""
+    (strips,), found = cell.charts(), []
+    for index, is_bent in enumerate(strips.bent[:, 0]):
+        (across, wide), (up, high) = gauss(2 * count + 2 if is_bent else count), gauss(count - 1)
+        parameters = np.array([across.repeat(len(up)), np.tile(up, len(across))])
+        points, weights, _ = strips.at(np.full(parameters.shape[1], index), parameters)
+        found.append((points, abs(weights) * np.outer(wide, high).ravel()))
+    return Rule(*(np.concatenate(each, -1) for each in zip(*found)))
 
 
 def _joined(model: Model, patches: Patches) -> tuple[Faces, Array, Array]:

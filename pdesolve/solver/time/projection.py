@@ -1,0 +1,222 @@
+"""Linear problems with steady coefficients, projected on a rational Krylov space and solved exactly."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pdesolve.arrays import Array
+from pdesolve.errors import ConvergenceError, InputError
+from pdesolve.linalg.arnoldi import Arnoldi, Basis
+from pdesolve.memory import OverBudget
+from pdesolve.solver.systems.interior import Jets, Terms
+from pdesolve.solver.systems.linearisation import Residual
+from pdesolve.solver.systems.method import degrees_for
+from pdesolve.solver.systems.norms import by_unknown
+from pdesolve.solver.systems.pairs import Level, Pairs, remainder
+from pdesolve.solver.systems.pencil import Pencil
+from pdesolve.solver.systems.scales import own_terms
+from pdesolve.solver.systems.tables import Tables
+from pdesolve.solver.time.panels import Panels, fitted, response, steady
+from pdesolve.solver.time.setup import Setup
+
+_LOCAL, _REMOTE = 1.0, 0.3
+"""On the errors that the residuals leave: in L², and their energy as a share of the solution's."""
+_SETTLED = 0.1
+"""The share of the error that the basis may leave."""
+_PROBES = 6
+"""At about twice so many times the residuals are read."""
+
+
+class Motion(Level):
+    """The solution at the `times`: pencil.functions(basis @ mixes)."""
+
+    def __init__(
+        self,
+        setup: Setup,
+        pencil: Pencil,
+        basis: Array,
+        rates: list[Array],
+        probes: Array,
+        times: Array,
+    ) -> None:
+        self.basis, tables, form = pencil.functions(basis), pencil.tables, pencil.form
+        self.mixes = rates[0][:, np.searchsorted(times, setup.times)]
+        at = [basis @ each[:, np.searchsorted(times, probes)] for each in rates]
+        functions = pencil.functions(at[0])
+        super().__init__(form, functions)
+        self.scales = setup.scales(setup.sizes(tables, self.states(_spread(len(setup.times), 40))))
+        data, missed = [], Terms()
+        for time in probes if setup.has_timed_data else probes[:1]:
+            setup.model.move_to(time, 0.0)
+            data.append(form.residual(pencil.zero, own := Terms()).jumps)
+            missed = {slot: np.maximum(each, missed.get(slot, 0)) for slot, each in own.items()}
+        inside, jumps, _ = pencil.residual(at)
+        energy, local = self.errors_of(Residual(inside, jumps + np.concatenate(data, 3)), missed)
+        local = (_LOCAL**2 * local / self.scales[:, None] ** 2).sum(axis=1)
+        energy = (energy / self._energies(functions)[:, None]).sum(axis=1)
+        self.energy = _worst(energy)[:, None]
+        self.local, self.remote = np.sqrt(_worst(local)), _REMOTE * self.energy[:, 0]
+
+    @property
+    def parts(self) -> Array:
+        return np.array([np.linalg.norm(self.local), self.remote.sum()])
+
+    def states(self, columns: Array | slice) -> Array:
+        """(n, F, k, N), at some of the times."""
+        return self.mixes[:, columns].T @ self.basis
+
+    def _energies(self, functions: Array) -> Array:
+        """(unknowns,): the largest of each, but no less than a smooth one of its scale has."""
+        tables, jacobian, jets = self.tables, self.form.jacobian, Jets(self.tables, functions)
+        found, least = np.zeros((2, functions.shape[1]))
+        for field, half in enumerate(tables.model.halves):
+            for key in own_terms(tables, jacobian, field):
+                weights = abs(jacobian.means[key]) * tables.measure
+                found[field] += (weights @ (abs(jets[key[0]]) ** 2).sum(axis=2)).max()
+                least[field] = weights.sum() / tables.model.partition.frame.scale ** (2 * half)
+        found, least = (by_unknown(tables.model, each) for each in (found, least))
+        return np.maximum(found, least * self.scales**2 / tables.measure.sum()) + 1e-300
+
+
+def _worst(shares: Array) -> Array:
+    """(n,), from (n, k): mostly those of the worst columns, with the sum of the worst."""
+    totals = shares.sum(axis=0)
+    mixed = shares @ (totals / (totals.max() + 1e-300))
+    return mixed * totals.max() / (mixed.sum() + 1e-300)
+
+
+def _spread(count: int, most: int) -> Array:
+    """Indices from the first to the last, which are closer at first."""
+    even, early = np.linspace(0, count - 1, most), np.geomspace(1, count, most // 2) - 1
+    return np.unique(np.r_[even, early].round().astype(int))
+
+
+class Projection(Pairs[Motion]):
+    def __init__(self, setup: Setup, budget: float) -> None:
+        self._setup, self._edges, (usual, highest) = (
+            setup,
+            setup.edges,
+            degrees_for(setup.model, setup.tol),
+        )
+        between = np.linspace(0, setup.end, _PROBES + 1)[1:]
+        probes = setup.times[np.r_[_spread(len(setup.times), _PROBES), setup.waits().argmin()]]
+        self._probes = np.union1d(probes, between[between > setup.times[0] * setup.is_diffusive])
+        grader = setup.grader(usual, setup.tol)
+        super().__init__(setup.model, setup.survey, grader, highest, budget)
+        self._frequency: float | None = None
+        self._size = 0
+
+    def solved(self, tables: Tables, modes: Array) -> Motion:
+        setup = self._setup
+        self.model.move_to(0.0, 0.0)
+        pencil = Pencil(tables, modes, setup.survey.sizes, setup.kind, setup.unit)
+        start, missed = setup.initial.on(tables)
+        first = np.hstack([pencil.vectors(each) for each in start[: max(pencil.powers)]])
+        times = np.union1d(setup.times, self._probes)
+        expected, found = self.best[1].max() if self.best else 1.0, None
+        for basis, rates, change in self._projected(pencil, first, self._loads(pencil), times):
+            if change <= _SETTLED * max(setup.tol, expected):
+                found = Motion(setup, pencil, basis, rates, self._probes, times)
+                misses = setup.misses(tables, missed) / found.scales.max() ** 2
+                found.local = np.sqrt(found.local**2 + misses)
+                found.errors, found.floor = found.parts.sum(keepdims=True) + change, 1e-13
+                if change <= _SETTLED * max(setup.tol, expected := found.parts.sum()):
+                    break
+        assert found is not None
+        return found
+
+    def measured(self, fine: Motion, coarse: Motion) -> Array:
+        worst = 0.0
+        for run in np.array_split(
+            np.arange(len(self._setup.times)), len(self._setup.times) // 64 + 1
+        ):
+            gaps = fine.states(run)
+            theirs = coarse.states(run)
+            if fine.tables.patches is not coarse.tables.patches:
+                theirs = fine.tables.carried(coarse.tables, theirs, np.arange(len(gaps)))
+            gaps[..., : theirs.shape[3]] -= theirs
+            worst = max(worst, (self._setup.norms(fine.tables, gaps) / fine.scales).max())
+        worst = max(worst - fine.floor - coarse.floor, 0)
+        ours, before = fine.parts + 0.1 * fine.errors, coarse.parts + 0.1 * coarse.errors
+        return remainder(ours, before).max(keepdims=True) * worst
+
+    def _loads(self, pencil: Pencil) -> Panels:
+        def load(time: float) -> Array:
+            self.model.move_to(time, 0.0)
+            found = -pencil.assembly.tested(pencil.form.residual(pencil.zero)).ravel()
+            if not np.isfinite(found).all():
+                raise InputError(f"The data are not finite everywhere at t = {time:g}.")
+            return found
+
+        setup = self._setup
+        if not setup.has_timed_data:
+            return steady(load(0.0), setup.end)
+        found = fitted(load, self._edges, setup.times, 0.05 * setup.tol)
+        self._edges = found.edges
+        return found
+
+    def _shift(self, pencil: Pencil, first: Array, panels: Panels) -> float:
+        """Between the fastest and the slowest rates that matter, or about the frequency of waves."""
+        setup, order = self._setup, max(pencil.powers)
+        quickest = min(
+            setup.waits().min(),
+            np.median(np.diff(panels.edges)) / 4 if setup.has_timed_data else np.inf,
+        )
+        found = 3 / np.sqrt(max(quickest, 1e-6 * setup.end) * setup.end)
+        if setup.is_diffusive:
+            return max(found, 0 if pencil.form.jacobian.is_symmetric else 40 / setup.end)
+        if self._frequency is None:
+            stiffness, mass = (abs(np.vdot(first, pencil.parts[k] @ first)) for k in (0, order))
+            self._frequency = (stiffness / (mass + 1e-300)) ** (1 / order)
+        return max(found, self._frequency)
+
+    def _projected(
+        self, pencil: Pencil, first: Array, panels: Panels, times: Array
+    ) -> Iterator[tuple[Array, list[Array], float]]:
+        """Ever larger bases, each with the `response`, and its relative change."""
+        setup, shift, order = self._setup, self._shift(pencil, first, panels), max(pencil.powers)
+        inverse, length, copies = pencil.inverse(shift), len(first), len(pencil.powers) - 1
+        moments = pencil.parts[order] @ first
+        damping = [pencil.parts[1] @ first[:, :1]] if copies > 1 else []
+        start = np.hstack([moments, *damping, panels.shapes])
+        if not (start := start[:, start.any(axis=0)]).size:
+            yield first[:, :1], [np.zeros((1, len(times)))] * (order + 1), 0.0
+        start = np.pad(inverse(start), [(0, length * (copies - 1)), (0, 0)])
+        process = Arnoldi(
+            pencil.operator(inverse, shift, shift), np.tile(pencil.weights, copies), start
+        )
+        space, used = process if copies == 1 else Basis(pencil.weights, start.dtype), 0
+        size, last = max(8, 0.7 * self._size), np.zeros((0, len(times)))
+        while True:
+            if (needed := 8 * size * start.itemsize * (length + 10 * size)) > self.budget:
+                raise OverBudget(needed)
+            process.grow(size)
+            if copies > 1:
+                space.extend(process.vectors(used)[:length])
+            basis, used = np.ascontiguousarray(space.vectors()), process.size
+            small = {k: basis.conj().T @ (each @ basis) for k, each in pencil.parts.items()}
+            begin = np.linalg.solve(small[order], basis.conj().T @ moments).T.ravel()
+            matrices = [small.get(k, 0 * small[0]) for k in range(order + 1)]
+            with np.errstate(all="ignore"):
+                rates, frequency = response(
+                    matrices, basis.conj().T @ panels.shapes, panels, begin, times
+                )
+            rates = rates if np.iscomplexobj(basis) else [each.real for each in rates]
+            if not np.isfinite(rates[0]).all() or abs(rates[0]).max() > 1e140:
+                raise ConvergenceError(
+                    "The solution blows up: it grows beyond the range of numbers before t = "
+                    f"{setup.end:g}. Check the signs of its terms, or ask for earlier times."
+                )
+            gaps, last = rates[0] - np.pad(last, [(0, space.size - len(last)), (0, 0)]), rates[0]
+            wanted = np.searchsorted(times, setup.times)
+            worst = wanted[np.linalg.norm(gaps[:, wanted], axis=0).argmax()]
+            states = pencil.functions(
+                basis @ np.c_[gaps[:, worst], last[:, wanted[_spread(len(wanted), 8)]]]
+            )
+            scales = setup.scales(setup.sizes(pencil.tables, states[:, :, 1:]))
+            change = (setup.norms(pencil.tables, states[:, :, :1]) / scales).max()
+            self._size, self._frequency = process.done, frequency
+            yield basis, rates, 0.0 if process.is_exhausted else float(change)
+            size = process.done * (1.25 if change < 0.03 else 1.5) + 2
