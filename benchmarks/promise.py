@@ -1,11 +1,13 @@
 """The promise: no answer outside its tolerance, and nearly always an answer.
 
-python benchmarks/promise.py [planar|physics|solid|offset|step|narrow|models|parts|systems|KIND]...
+python benchmarks/promise.py [planar|physics|solid|offset|step|narrow|models|parts|systems
+                              |spectra|histories|KIND]...
                              [--seeds 10] [--first 0] [--basis prescribed] [--activation A]
                              [--offsets O] [--max-seconds S] [--form energy]
 
 With --form, the problems that it cannot take are left out. The parts have stored references, so
-their seeds always start at 0 and end by 9; one of them can be named, as in `electrode-3`.
+their seeds always start at 0 and end by 9; one of them can be named, as in `electrode-3`. Spectra
+and histories have no choice of basis or form, and are left out if one is made.
 """
 
 import argparse
@@ -15,15 +17,19 @@ from collections import defaultdict
 from functools import partial
 from itertools import product
 
+import history_cases
 import model_cases  # noqa: F401, as it adds to KINDS
 import numpy as np
 import part_cases
+import spectrum_cases
 import system_cases
 from part_model import references
 from promise_cases import KINDS, make
 
 import pdesolve as ps
 from pdesolve.equations.statement import compile_problem
+
+SERIES = {"spectra": spectrum_cases, "histories": history_cases}
 
 
 def true_error(solution, case):
@@ -118,13 +124,48 @@ def chosen(which, first, seeds):
             yield name, seed, case.problem, case.tol, keywords, partial(system_cases.errors, case)
 
 
+def runs(options):
+    """Each name, seed and tol, the call that solves, and what gives (error, flux, estimate, size)."""
+    which, first, seeds = {*options.which}, options.first, options.seeds
+    limits = {"progress": False, "max_seconds": options.max_seconds}
+    choices = {key: vars(options)[key] for key in ("basis", "form", "activation", "offsets")}
+    for name, seed, problem, tol, keywords, errors in chosen(which, first, seeds):
+        solve = partial(ps.solve, problem, tol, **keywords, **choices, **limits)
+        yield name, seed, tol, solve, partial(_judge_solution, errors)
+    if options.form or options.basis != "polynomial":
+        return
+    for group, cases in SERIES.items():
+        for name, seed in product(cases.KINDS, range(first, first + seeds)):
+            if {name, group} & which:
+                case = cases.make(name, seed)
+                yield (
+                    name,
+                    seed,
+                    case.tol,
+                    partial(case.solve, **limits),
+                    partial(_judge_series, case),
+                )
+
+
+def _judge_solution(errors, solution):
+    estimate = max(solution.goal_errors or [solution.error_estimate])
+    return *errors(solution), estimate, len(solution.patches)
+
+
+def _judge_series(case, series):
+    estimate = (
+        max(series.errors) if isinstance(case, spectrum_cases.Case) else series.error_estimate
+    )
+    return case.error(series), None, estimate, len(series[-1].patches)
+
+
 def _keywords(goal):
     return {"goals": goal and [goal]}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("which", nargs="*", default=[*KINDS, "parts", "systems"])
+    parser.add_argument("which", nargs="*", default=[*KINDS, "parts", "systems", *SERIES])
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--basis", default="polynomial")
@@ -133,15 +174,11 @@ def main():
     parser.add_argument("--offsets", default="midpoint")
     parser.add_argument("--max-seconds", type=float)
     options = parser.parse_args()
-    choices = {
-        key: vars(options)[key] for key in ("basis", "form", "activation", "offsets", "max_seconds")
-    }
-    cases = chosen({*options.which}, options.first, options.seeds)
     rows, times, refused, missed = [], [], 0, 0
-    for name, seed, problem, tol, keywords, errors in cases:
+    for name, seed, tol, solve, judge in runs(options):
         label, start = f"{name:18}{seed:4}  tol {tol:.0e}", time.process_time()
         try:
-            solution = ps.solve(problem, tol, progress=False, **keywords, **choices)
+            answer = solve()
         except ps.PDESolveError as error:
             if "form cannot take" in str(error):
                 continue
@@ -149,24 +186,23 @@ def main():
             print(f"{label}  REFUSED: {error}", flush=True)
             continue
         times.append(time.process_time() - start)
-        (error, flux), estimate = (
-            errors(solution),
-            max(solution.goal_errors or [solution.error_estimate]),
-        )
+        error, flux, estimate, patches = judge(answer)
         is_miss = not (error <= tol and (flux is None or flux <= 10 * tol))
         missed += is_miss
         flux = np.nan if flux is None else flux
-        rows.append((estimate / np.fmax(error, flux / 10), error / tol, flux / tol))
+        rows.append((estimate / np.fmax(max(error, 1e-16), flux / 10), error / tol, flux / tol))
         print(
             f"{label}  error {error:.1e}  flux {flux:.1e}  estimate {estimate:.1e}  patches "
-            f"{len(solution.patches):4}  {times[-1]:6.2f} s{'  MISSED' * is_miss}",
+            f"{patches:4}  {times[-1]:6.2f} s{'  MISSED' * is_miss}",
             flush=True,
         )
     print(f"{len(rows) + refused} problems: {len(rows)} returned, {missed} outside tolerance")
     if not rows:
         return 1
-    spreads = np.nanpercentile(rows, [0, 10, 50, 90, 100], axis=0).T
-    for name, spread in zip(("estimate / error", "error / tol", "flux error / tol"), spreads):
+    for name, ratios in zip(("estimate / error", "error / tol", "flux error / tol"), zip(*rows)):
+        if np.isnan(ratios).all():
+            continue
+        spread = np.nanpercentile(ratios, [0, 10, 50, 90, 100])
         print(f"{name} (least, 10%, median, 90%, most):", *(f"{r:.3g}" for r in spread))
     print(
         f"CPU seconds: median {np.median(times):.2f}, most {max(times):.1f}, total {sum(times):.0f}"
