@@ -125,7 +125,7 @@ def chosen(which, first, seeds):
 
 
 def runs(options):
-    """Each name, seed and tol, the call that solves, and what gives (error, flux, estimate, size)."""
+    """Each name, seed and tol, the call that solves, and the one that judges its answer."""
     which, first, seeds = {*options.which}, options.first, options.seeds
     limits = {"progress": False, "max_seconds": options.max_seconds}
     choices = {key: vars(options)[key] for key in ("basis", "form", "activation", "offsets")}

@@ -193,7 +193,7 @@ def coated(random, _):
 
 
 @kind
-def bloch(random, seed):
+def bands(random, seed):
     phases = random.uniform(0.3, 2.8, 2)
     factors = np.exp(1j * phases)
     bc = {"left": ps.periodic("right", factor=factors[0])}
