@@ -29,8 +29,8 @@ class Following:
 
     def __init__(self, setup: Setup, degree: int, tol: float, budget: float) -> None:
         self._setup, self._degree, self._budget = setup, degree, budget
-        self._grader = setup.grader(degree, tol)
-        self._refiner, self.roots = Refiner(self._grader, degree), self._grader.roots
+        self.grader = setup.grader(degree, tol)
+        self._refiner, self.roots = Refiner(self.grader, degree), self.grader.roots
         self._refiner.lay_out()
         self._first, self._totals = set(leaves(self.roots)), degrees(setup.model.dim, degree).sum(0)
         self._tabulate(None)
@@ -42,8 +42,23 @@ class Following:
         self.modes = free_modes(self._setup.survey, self._leaves, self.tables)
         self._frozen = copied(self.roots)
 
+    def resolve_initial(self) -> Array:
+        """Split until the initial values are resolved. They are returned, with any rates."""
+        setup = self._setup
+        for remaining in reversed(range(12)):
+            both, missed = setup.initial.on(self.tables)
+            state = np.concatenate(both[: setup.model.order_in_time], axis=2)
+            size = setup.scales(setup.sizes(self.tables, both[0]), True).max()
+            errors = np.sqrt(setup.misses(self.tables, missed)) / (0.3 * self.grader.tol * size)
+            if np.linalg.norm(errors) < 1 or not remaining:
+                break
+            form = Linearisation(self.tables, both[0], setup.survey.sizes)
+            if self.adapt(form, state, errors) is None:
+                break
+        return state
+
     def stack(self, functions: Array) -> Stack:
-        return stack_of(self._setup.problem, self._grader, self._frozen, self.tables, functions)
+        return stack_of(self._setup.problem, self.grader, self._frozen, self.tables, functions)
 
     def errors(self, state: Array, scales: Array) -> Array:
         """(n,): the relative errors that the highest degrees of the values foretell."""
@@ -69,7 +84,7 @@ class Following:
         is_split = False
         if np.linalg.norm(errors) > 1:
             shown = Indicators(form, functions[:, :, :1])
-            marks = _AHEAD * self._grader.tol * errors + 1e-30
+            marks = _AHEAD * self.grader.tol * errors + 1e-30
             is_split = bool(self._refiner.refine(shown, marks, np.full(len(rows), 1e-30), None))
         if not is_split and len(idle) < 0.1 * len(rows):
             return None

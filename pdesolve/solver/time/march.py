@@ -55,7 +55,8 @@ class March:
     def run(self) -> None:
         setup = self._setup
         try:
-            state = self._first_state()
+            state = self._patches.resolve_initial()
+            self._start_stepper()
             self._pending += [state[:, :, :1]] * setup.starts_at_zero
             for start, stop in zip(setup.edges[:-1], setup.edges[1:]):
                 state = self._cross(Past(start, state), stop)
@@ -68,21 +69,6 @@ class March:
         count = sum(len(each.coefficients) for each in self.stacks)
         largest = max((each.first.report for each in self.stacks), key=lambda each: each.patches)
         return History(self._setup.wanted[:count], self.stacks, largest)
-
-    def _first_state(self) -> Array:
-        setup, patches = self._setup, self._patches
-        for _ in range(12):
-            both, missed = setup.initial.on(patches.tables)
-            state = np.concatenate(both[: setup.model.order_in_time], axis=2)
-            scales = self._scales(state[:, :, :1])
-            errors = np.sqrt(setup.misses(patches.tables, missed)) / scales[scales < np.inf].max()
-            if np.linalg.norm(errors) < 0.3 * self._tol:
-                break
-            form = Linearisation(patches.tables, state[:, :, :1], setup.survey.sizes)
-            if patches.adapt(form, state, errors / (0.3 * self._tol)) is None:
-                break
-        self._start_stepper()
-        return np.concatenate(setup.initial.on(patches.tables)[0][: state.shape[2]], axis=2)
 
     def _start_stepper(self) -> None:
         setup, patches = self._setup, self._patches

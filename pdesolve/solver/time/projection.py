@@ -18,13 +18,19 @@ from pdesolve.solver.systems.pairs import Level, Pairs, remainder
 from pdesolve.solver.systems.pencil import Pencil
 from pdesolve.solver.systems.scales import own_terms
 from pdesolve.solver.systems.tables import Tables
+from pdesolve.solver.time.following import Following
 from pdesolve.solver.time.panels import Panels, fitted, response, steady
 from pdesolve.solver.time.setup import Setup
 
 _LOCAL, _REMOTE = 1.0, 0.3
 """On the errors that the residuals leave: in L², and their energy as a share of the solution's."""
-_SETTLED = 0.1
+_FOR_WAVES = {1: 4, 2: 4, 3: 2}
+"""So much higher is their degree, as low ones disperse."""
+_SETTLED = 0.25
 """The share of the error that the basis may leave."""
+_WIDER = 1.3
+_ABOVE = 3.5
+"""The shift, over the typical frequency."""
 _PROBES = 6
 """At about twice so many times the residuals are read."""
 
@@ -87,6 +93,15 @@ def _worst(shares: Array) -> Array:
     return mixed * totals.max() / (mixed.sum() + 1e-300)
 
 
+def _carried_width(setup: Setup, tables: Tables, state: Array) -> float:
+    """That of the patches which hold a narrow pulse, if it will travel over the whole domain."""
+    weights = tables.measure * (abs(state[..., 1:]) ** 2).sum(axis=(1, 2, 3))
+    is_narrow = len(tables) > len(setup.model.partition.cells) and weights.any()
+    if not is_narrow or setup.unit * setup.end < 1:
+        return np.inf
+    return _WIDER * float(np.average(2 * tables.patches.half.max(axis=1), weights=weights))
+
+
 def _spread(count: int, most: int) -> Array:
     """Indices from the first to the last, which are closer at first."""
     even, early = np.linspace(0, count - 1, most), np.geomspace(1, count, most // 2) - 1
@@ -103,7 +118,15 @@ class Projection(Pairs[Motion]):
         between = np.linspace(0, setup.end, _PROBES + 1)[1:]
         probes = setup.times[np.r_[_spread(len(setup.times), _PROBES), setup.waits().argmin()]]
         self._probes = np.union1d(probes, between[between > setup.times[0] * setup.is_diffusive])
-        grader = setup.grader(usual, setup.tol)
+        more = 0 if setup.is_diffusive else _FOR_WAVES[setup.model.dim]
+        usual, highest = usual + more, highest + more // 2
+        if setup.is_diffusive:
+            grader = setup.grader(usual, setup.tol)
+        else:
+            state = (patches := Following(setup, usual - 2, setup.tol, budget)).resolve_initial()
+            (grader := patches.grader).degree = usual
+            if setup.model.order_in_time == 2:
+                grader.widest = _carried_width(setup, patches.tables, state)
         super().__init__(setup.model, setup.survey, grader, highest, budget)
         self._frequency: float | None = None
         self._size = 0
@@ -170,7 +193,7 @@ class Projection(Pairs[Motion]):
         if self._frequency is None:
             stiffness, mass = (abs(np.vdot(first, pencil.parts[k] @ first)) for k in (0, order))
             self._frequency = (stiffness / (mass + 1e-300)) ** (1 / order)
-        return max(found, self._frequency)
+        return max(found, _ABOVE * self._frequency)
 
     def _projected(
         self, pencil: Pencil, first: Array, panels: Panels, times: Array
@@ -188,7 +211,7 @@ class Projection(Pairs[Motion]):
             pencil.operator(inverse, shift, shift), np.tile(pencil.weights, copies), start
         )
         space, used = process if copies == 1 else Basis(pencil.weights, start.dtype), 0
-        size, last = max(8, 0.7 * self._size), np.zeros((0, len(times)))
+        size, last = max(8, 0.8 * self._size), np.zeros((0, len(times)))
         while True:
             if (needed := 8 * size * start.itemsize * (length + 10 * size)) > self.budget:
                 raise OverBudget(needed)
@@ -209,6 +232,7 @@ class Projection(Pairs[Motion]):
                     "The solution blows up: it grows beyond the range of numbers before t = "
                     f"{setup.end:g}. Check the signs of its terms, or ask for earlier times."
                 )
+            is_first = not len(last)
             gaps, last = rates[0] - np.pad(last, [(0, space.size - len(last)), (0, 0)]), rates[0]
             wanted = np.searchsorted(times, setup.times)
             worst = wanted[np.linalg.norm(gaps[:, wanted], axis=0).argmax()]
@@ -219,4 +243,4 @@ class Projection(Pairs[Motion]):
             change = (setup.norms(pencil.tables, states[:, :, :1]) / scales).max()
             self._size, self._frequency = process.done, frequency
             yield basis, rates, 0.0 if process.is_exhausted else float(change)
-            size = process.done * (1.25 if change < 0.03 else 1.5) + 2
+            size = process.done * (1.2 if change < 0.03 or is_first else 1.4) + 2
