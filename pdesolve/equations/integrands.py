@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,13 @@ import sympy as sp
 from pdesolve.arrays import Array
 from pdesolve.equations.calculus import slot_of
 from pdesolve.equations.callables import Sampled
-from pdesolve.equations.cores import Core, bounds, cores_of
+from pdesolve.equations.cores import bounds, cores_of
 from pdesolve.equations.cuts import outlined
 from pdesolve.equations.expression import Equation, Expression, as_expression
 from pdesolve.equations.fields import LONE, Fields
 from pdesolve.equations.formulas import Formulas, show_point
 from pdesolve.equations.lowering import region_key, symbols_named
-from pdesolve.equations.symbols import symbols_in, x
+from pdesolve.equations.symbols import BY_NAME, symbols_in, x
 from pdesolve.equations.tensors import lowering_for
 from pdesolve.errors import InputError
 from pdesolve.geometry.domain import Domain
@@ -40,6 +41,7 @@ class RegionIntegrand:
     is_complex: whether any of its values so far has been.
     cores: the quantities in which it may jump, kink or vary sharply.
     has_hoop: whether it holds a hoop term of a body of revolution, with a limit on the axis.
+    is_varying: whether it holds t or the eigenvalue.
     """
 
     def __init__(
@@ -47,11 +49,20 @@ class RegionIntegrand:
         formula: sp.Expr,
         callables: Sequence[Sampled],
         domain: Domain,
-        cores: Sequence[Core],
+        is_complex: bool,
         has_hoop: bool = False,
+        now: Mapping[str, Any] | None = None,
+        seams: Sequence[sp.Expr] = (),
     ) -> None:
-        self.has_hoop = has_hoop
-        self._domain, self._callables, self.cores = domain, callables, cores
+        """is_complex: whether u may be. now: the values of t and the eigenvalue, by name."""
+        self.has_hoop, self._now = has_hoop, now or {}
+        self._domain, self._callables = domain, callables
+        watched = formula, *(sp.sign(seam, evaluate=False) for seam in seams)
+        if (cores := cores_of(watched, is_complex)) and self._now:  # x - t is a function of x.
+            numbers = {BY_NAME[name]: sp.sympify(value) for name, value in self._now.items()}
+            with suppress(TypeError, ValueError):  # As for x / t > 1, when t is zero.
+                cores = cores_of(tuple(each.xreplace(numbers) for each in watched), is_complex)
+        self.cores = cores
         self._inputs = sorted(symbols_in(formula), key=str) if self.cores else []
         rows = formula, *(core.expression for core in self.cores), *self._inputs
         self._formulas = Formulas(rows, callables)
@@ -65,6 +76,7 @@ class RegionIntegrand:
         self.is_smooth = not (cores or self._formulas.callables)
         self.is_linear = _power(formula) <= 1
         self.uses_normals, self.is_complex = self._formulas.uses_normals, False
+        self.is_varying = self._formulas.has_time or "eigenvalue" in self._formulas.program.inputs
 
     def __call__(self, points: Array, normals: Array | None = None, *derivatives: Array) -> Array:
         """Values (m,), from physical points (d, m) and u (m,), ∇u (d, m) and ∇∇u (d, d, m).
@@ -86,7 +98,7 @@ class RegionIntegrand:
         region = self._contains, float(np.max(np.subtract(upper, lower)))
         if self.has_hoop:
             points = np.array([np.maximum(points[0], LEAST_RADIUS), points[1]])
-        rows = self._formulas(points, normals, region, unknowns)
+        rows = self._formulas(points, normals, region, {**unknowns, **self._now})
         self.is_complex |= np.iscomplexobj(rows[0])
         table = np.array(np.broadcast_arrays(points[0], *rows)[1:]) + 0.0
         if self.has_hoop:  # A radial component that does not vanish on the axis.
@@ -105,9 +117,8 @@ class RegionIntegrand:
         """The same, for a u that may be singular at the zeros of these formulas."""
         if not seams:
             return self
-        formula = self._formulas.expressions[0]
-        cores = cores_of((formula, *(sp.sign(seam, evaluate=False) for seam in seams)), is_complex)
-        return RegionIntegrand(formula, self._callables, self._domain, cores, self.has_hoop)
+        given = self._formulas.expressions[0], self._callables, self._domain
+        return RegionIntegrand(*given, is_complex, self.has_hoop, self._now, seams)
 
     def spread(self, ranges: Sequence[tuple[Array, Array]]) -> Array:
         """A bound on how much it varies while each of its inputs stays in its range."""
@@ -122,6 +133,13 @@ class RegionIntegrand:
 
     def _contains(self, points: Array) -> Array:
         return self._domain.contains(*points)
+
+
+def no_rates(what: object) -> InputError:
+    return InputError(
+        f"A solution keeps no derivatives in time, so it cannot give {what}. Write them by means "
+        "of the equation, or take differences between close times."
+    )
 
 
 def _divides_by_radius(formula: sp.Expr) -> bool:
@@ -153,6 +171,10 @@ class Integrand:
         fields: Fields = LONE,
         skips_deltas: bool = False,
     ) -> None:
+        if "rate" in expression.variables and any(
+            node.kind == "rate" and node.has_unknown for node in expression.walk()
+        ):
+            raise no_rates(expression)
         self._expression, self._domain, self._revolved = expression, domain, revolved
         self._fields, self._skips_deltas = fields, skips_deltas
         self.regions = expression.regions
@@ -163,11 +185,13 @@ class Integrand:
         membership: Sequence[bool],
         is_complex: bool = True,
         weighted: bool = False,
+        now: Mapping[str, Any] | None = None,
     ) -> RegionIntegrand:
         """Its form in the region that lies in those of `regions` that `membership` marks.
 
         is_complex: whether u may be.
         weighted: whether to include the factor 2πx of a body of revolution.
+        now: the values of t and the eigenvalue, by name.
         """
         inside = set(itertools.compress(regions, membership))
         dim, expression = self._domain.dim, self._expression
@@ -196,8 +220,7 @@ class Integrand:
         if not is_complex:  # The length of a real gradient has no kink where a component vanishes.
             real = (each for each in symbols_in(formula) if each.name[0] == "u")
             formula = formula.xreplace({sp.Abs(each) ** 2: each**2 for each in real})
-        cores = cores_of((formula,), is_complex)
-        return RegionIntegrand(formula, callables, self._domain, cores, has_hoop)
+        return RegionIntegrand(formula, callables, self._domain, is_complex, has_hoop, now)
 
 
 def integrand(

@@ -10,13 +10,13 @@ import numpy as np
 import sympy as sp
 
 from pdesolve.arrays import Array
-from pdesolve.equations.cores import cores_of
 from pdesolve.equations.expression import Equation, as_expression
 from pdesolve.equations.forms import PlacedForm
-from pdesolve.equations.integrands import RegionIntegrand, integrand
+from pdesolve.equations.integrands import RegionIntegrand, integrand, no_rates
 from pdesolve.equations.lowering import unknown
 from pdesolve.equations.model import Model
 from pdesolve.equations.selectors import selector
+from pdesolve.equations.symbols import eigenvalue, symbols_in
 from pdesolve.equations.tracing import with_traces
 from pdesolve.errors import InputError
 from pdesolve.geometry.domain import Domain
@@ -73,19 +73,20 @@ class Flux:
     regions = ()
 
     def __init__(self, solution: Solution, field: int = 0) -> None:
-        self._domain, self._field = solution.domain, field
+        self._domain, self._field, self._now = solution.domain, field, solution.now
         self._statement = solution.statement(", or integrate k * dn(u) with your own k")
 
     def in_material(self, region: int, is_complex: bool) -> RegionIntegrand:
         if isinstance(self._statement, Model):
             weak = self._statement.forms[region]
             formula, callables = weak.reported_flux(self._field), weak.rows.callables
+            if "t" in self._now and eigenvalue in symbols_in(formula):  # See `calculus`.
+                raise no_rates("this flux, which holds one")
         else:
             assert isinstance(form := self._statement.fluxes[region], PlacedForm)
             formula = sp.Add(*(k * unknown(axis) for axis, k in enumerate(form.terms.groups[1])))
             callables = form.terms.callables
-        cores = cores_of((formula,), is_complex)
-        return RegionIntegrand(formula, callables, self._domain, cores)
+        return RegionIntegrand(formula, callables, self._domain, is_complex, now=self._now)
 
     def __repr__(self) -> str:
         return "the flux"
@@ -175,8 +176,8 @@ def _tiles(solution: Solution, given: Any, over: Any, cut: bool, weighted: bool)
     def function(material: int, region: int, gaps: tuple[Any, ...] = ()) -> RegionIntegrand:
         if isinstance(whole, Flux):
             return whole.in_material(material, is_complex).with_seams(gaps, is_complex)
-        plain = solution.fitted(whole.within(regions, held[region], is_complex, weighted))
-        return plain.with_seams(gaps, is_complex)
+        plain = whole.within(regions, held[region], is_complex, weighted, solution.now)
+        return solution.fitted(plain).with_seams(gaps, is_complex)
 
     if is_finer:
         pairs = list(overlay(solution.roots, partition.cells, is_wanted))

@@ -18,10 +18,8 @@ FAINT: dict[str, Any] = {"colors": "0.6", "linewidths": 0.7, "label": "_undeform
 """The style of the outline before the move."""
 
 
-def magnified(
-    values: Array, dim: int, size: float, deform: Any, scale: Any, part: str
-) -> tuple[Array, str]:
-    """The moves (d, m) for a picture of this size, and a caption with their scale."""
+def displacements(values: Array, dim: int, deform: Any, part: str) -> Array:
+    """Real moves (d, m), from the values of `deform`."""
     if values.shape[:-1] != (dim,):
         raise InputError(
             f"deform takes a displacement with {dim} components, and {deform} is none. Give a "
@@ -30,13 +28,17 @@ def magnified(
     values = np.where(np.isfinite(values), values.imag if part == "imag" else values.real, np.nan)
     if np.isnan(values).any(axis=0).all():
         raise InputError(f"{deform} is not finite anywhere in the picture. Check its formula.")
+    return values
+
+
+def magnification(moves: Array, size: float, scale: Any) -> float:
+    """`scale`, or by default a round number that suits a picture of this size."""
     if scale is None:
-        largest = np.nanmax(np.linalg.norm(values, axis=0))
+        largest = np.nanmax(np.linalg.norm(moves, axis=0))
         wanted = 0.15 * size / largest if largest else 1.0
         power = 10 ** np.floor(np.log10(wanted))
         scale = power * max(k for k in (1, 2, 5) if k == 1 or k * power <= wanted)
-    scale = as_number(scale, "scale")
-    return scale * values, f"displacement × {scale:g}"
+    return as_number(scale, "scale")
 
 
 class Deformed:

@@ -5,8 +5,12 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -29,47 +33,97 @@ from pdesolve.results.formats import (
 from pdesolve.results.meshes import Mesh, surface_triangles, tetrahedra, triangles
 from pdesolve.results.nodes import Nodes
 from pdesolve.results.quantities import Materials, Quantity
+from pdesolve.results.series import Series, evenly
 from pdesolve.results.solution import Solution
 from pdesolve.results.spacing import Spacing
 from pdesolve.results.values import along_line, sources_of, surface_values, values_at
 
 _BYTES_PER_POINT = {1: 500, 2: 1500, 3: 6000}
+_MOST_GUIDES = 24
+"""How many members of a stack have a say in its mesh."""
 
 
 def export(
     solution: Solution, path: str | os.PathLike[str], size: float | None, fields: object = None
 ) -> None:
-    kind, frame = format_of(target := as_path(path)), solution.frame
-    if kind == "ply" and solution.domain.dim == 1:
-        raise InputError(f"Cannot export to {target}: PLY holds no line cells. Use .vtu.")
-    quantities = _quantities(solution, fields, kind)
-    own = list(dict.fromkeys([*solution.domain.region_names, *solution.regions]))
-    others = (region for each in quantities.values() for region in each.regions)
+    export_together({"": solution}, as_path(path), size, fields)
+
+
+def export_together(
+    solutions: Mapping[str, Solution], target: Path, size: float | None, fields: object
+) -> None:
+    """One file for solutions on the same patches, by the ending of their names."""
+    kind = format_of(target)
     with atomic_path(target) as scratch:
-        materials = Materials(solution, [*own, *others])
-        mesh = _mesh(solution, materials.partition, size, surface=kind == "ply")
-        numbers = _numbers([held[: len(own)] for held in materials.partition.memberships])
-        nodes = None
-        if fields is not None or solution.has_contacts or any(solution.lags):
-            nodes = Nodes(solution, materials, mesh)
-        arrays = list(_unknowns(solution, mesh, nodes))
-        if nodes:
-            mesh = nodes.mesh
-            for name, quantity in quantities.items():
-                with _about(name):
-                    arrays.append((name, nodes.values(quantity)))
-        named = [column for name, values in arrays for column in columns(name, values, kind)]
+        _Meshed(list(solutions.values()), target, kind, size, fields).write(scratch, solutions)
+
+
+def export_collection(
+    series: Series, steps: Sequence[float], target: Path, size: float | None, fields: object
+) -> None:
+    """A .pvd file, and beside it a .vtu for each member. None changes until all are complete."""
+    root = Element("VTKFile", type="Collection", version="0.1")
+    collection = SubElement(root, "Collection")
+    with ExitStack() as files:
+        index = files.enter_context(atomic_path(target))
+        for start, stop in pairwise(series.starts):
+            guides = [series[start + each] for each in evenly(stop - start, _MOST_GUIDES)]
+            meshed = _Meshed(guides, target, "vtu", size, fields)
+            for each in range(start, stop):
+                name = f"{target.stem}_{each:04}.vtu"
+                scratch = files.enter_context(atomic_path(target.with_name(name)))
+                meshed.write(scratch, {"": series[each]})
+                SubElement(collection, "DataSet", timestep=repr(steps[each]), file=name)
+        indent(root)
+        ElementTree(root).write(index, "utf-8", xml_declaration=True)
+
+
+class _Meshed:
+    """A mesh that follows some solutions on the same patches, for files of one kind."""
+
+    def __init__(
+        self, guides: Sequence[Solution], target: Path, kind: str, size: Any, fields: object
+    ) -> None:
+        self._target, self._kind, self._fields, first = target, kind, fields, guides[0]
+        if kind == "ply" and first.domain.dim == 1:
+            raise InputError(f"Cannot export to {target}: PLY holds no line cells. Use .vtu.")
+        own = list(dict.fromkeys([*first.domain.region_names, *first.regions]))
+        others = (r for each in _quantities(first, fields, kind).values() for r in each.regions)
+        materials = Materials(first, [*own, *others])
+        self._mesh = _mesh(guides, materials.partition, size, surface=kind == "ply")
+        self._numbers = _numbers([held[: len(own)] for held in materials.partition.memberships])
+        may_jump = fields is not None or first.has_contacts or any(first.lags)
+        self._nodes = Nodes(first, materials, self._mesh) if may_jump else None
+        self._frame = first.frame
+
+    def write(self, path: Path, solutions: Mapping[str, Solution]) -> None:
+        kind, nodes, numbers = self._kind, self._nodes, self._numbers
+        named = [
+            column
+            for ending, solution in solutions.items()
+            for name, values in self._arrays(solution)
+            for column in columns(name + ending, values, kind)
+        ]
         check_columns(["region", *(name for name, _ in named)], kind)
         if nodes and kind in WITHOUT_CELL_DATA:
             named.append(("region", numbers[nodes.regions]))
-        points = np.pad(frame.to_physical(mesh.points), ((0, 3 - len(mesh.points)), (0, 0)))
+        mesh = nodes.mesh if nodes else self._mesh
+        points = np.pad(self._frame.to_physical(mesh.points), ((0, 3 - len(mesh.points)), (0, 0)))
         try:
-            write(scratch, kind, points.T.copy(), mesh.cells, dict(named), numbers[mesh.regions])
+            write(path, kind, points.T.copy(), mesh.cells, dict(named), numbers[mesh.regions])
         except ImportError as error:
             raise InputError(
-                f"Cannot export to {target}: that format needs `pip install {error.name}`. "
+                f"Cannot export to {self._target}: that format needs `pip install {error.name}`. "
                 "A .vtu file needs nothing more."
             ) from None
+
+    def _arrays(self, solution: Solution) -> list[tuple[str, Array]]:
+        arrays = list(_unknowns(solution, self._mesh, self._nodes))
+        if self._nodes:
+            for name, quantity in _quantities(solution, self._fields, self._kind).items():
+                with _about(name):
+                    arrays.append((name, self._nodes.values(quantity)))
+        return arrays
 
 
 def _unknowns(solution: Solution, mesh: Mesh, nodes: Nodes | None) -> Iterator[tuple[str, Array]]:
@@ -120,13 +174,16 @@ def _numbers(memberships: Sequence[tuple[bool, ...]]) -> Array:
     return np.array([known.index(each) for each in memberships], np.int32)
 
 
-def _mesh(solution: Solution, partition: Partition, size: float | None, surface: bool) -> Mesh:
+def _mesh(
+    guides: Sequence[Solution], partition: Partition, size: float | None, surface: bool
+) -> Mesh:
     """surface: whether a solid gives only the triangles of its boundary."""
+    solution, *others = guides
     dim, frame = solution.domain.dim, solution.frame
     size = None if size is None else as_length(size, "size") / frame.scale
     if dim == 1 and size is None:
         return _lines(list(along_line(solution, partition.cells)))
-    spacing = Spacing(solution, size)
+    spacing = Spacing(solution, size, others)
     needed = _BYTES_PER_POINT[dim] * spacing.measure * min(1 / spacing.typical, 1e50) ** dim
     if needed > memory_budget():
         raise InputError(f"So fine a mesh needs about {readable_size(needed)}. Give a larger size.")

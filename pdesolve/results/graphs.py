@@ -48,7 +48,7 @@ def graph_points(solution: Solution, quantity: Quantity, window: Any) -> tuple[A
 
 def draw_graph(
     ax: Any, places: Array, values: Array, label: str, span: Array | None, limits: Any
-) -> Figure:
+) -> Any:
     """`span` and `limits` are those of the axes, or None to fit all that they hold."""
     ax = plt.subplots(layout="constrained")[1] if ax is None else ax
     ax.plot(places, values, label=label)
@@ -58,7 +58,7 @@ def draw_graph(
         ax.set_ylim(*limits)
     label_axis(ax.xaxis, "x")
     label_axis(ax.yaxis, label)
-    return ax.figure
+    return ax
 
 
 def draw_degrees(solution: Solution, ax: Any) -> Figure:

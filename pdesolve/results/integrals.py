@@ -73,6 +73,14 @@ def mean(solution: Solution, expression: Any, over: Any) -> Any:
 
 
 def flux(solution: Solution, over: Any, of: Any) -> Any:
+    found = [integrate(solution, each, over) for each in fluxes(solution, over, of)]
+    unknown = solution.main("") if of is None else of
+    is_vector = solution.fields.owner(solution.fields.indices(unknown)[0]).size
+    return np.array(found) if is_vector else found[0]
+
+
+def fluxes(solution: Solution, over: Any, of: Any) -> list[Flux]:
+    """The integrand for each component of an unknown."""
     if not is_surface(solution.domain, over):
         raise InputError(
             f"A flux passes through a boundary or a surface, and {over!r} is neither. Give a "
@@ -84,8 +92,16 @@ def flux(solution: Solution, over: Any, of: Any) -> Any:
             f"{of} has no flux, as no div holds its gradient. For the force on a boundary, give "
             "the velocity or the displacement as of=."
         )
-    found = [integrate(solution, Flux(solution, field), over) for field in span]
-    return np.array(found) if solution.fields.owner(span[0]).size else found[0]
+    return [Flux(solution, field) for field in span]
+
+
+def is_affine(solution: Solution, expression: Any, over: Any) -> bool:
+    """Whether an integrand is so in the unknowns, and holds neither t nor the eigenvalue."""
+    if shape := tensor_shape(solution, expression):
+        whole = as_expression(expression)
+        return all(is_affine(solution, whole[index], over) for index in np.ndindex(shape))
+    tiles = cover(solution, expression, over, False, weighted=True)
+    return all(tile.function.is_linear and not tile.function.is_varying for tile in tiles)
 
 
 def tensor_shape(solution: Solution, expression: Any) -> tuple[int, ...]:

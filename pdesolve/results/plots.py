@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -22,7 +22,7 @@ from pdesolve.errors import InputError
 from pdesolve.features.checks import checked_choice
 from pdesolve.geometry.axes import fit_flat, fit_solid, is_to_scale, label_axis
 from pdesolve.geometry.checks import as_number
-from pdesolve.results.deformed import FAINT, Deformed, creases, magnified
+from pdesolve.results.deformed import FAINT, Deformed, creases, displacements, magnification
 from pdesolve.results.graphs import draw_degrees, draw_graph, graph_points
 from pdesolve.results.lines import as_contours, draw_contours, draw_streamlines, flow_of
 from pdesolve.results.quantities import Quantity, near
@@ -46,88 +46,180 @@ _FLAT = 0.35
 """The height of a picture, over its width, below which the colour bar lies under it."""
 
 
-def plot_values(
-    solution: Solution,
-    expression: Any,
-    part: str,
-    cuts: Sequence[float | None],
-    surface: bool,
-    ax: Any,
-    colors: dict[str, Any],
-    window: Any,
-    contours: Any,
-    streamlines: Any,
-    deform: Any,
-    factor: Any,
-) -> Figure:
-    """`cuts` holds the x, y and z of `Solution.plot`, and `colors` its cmap, vmin and vmax."""
-    checked_choice("part", part, _PARTS)
-    expression = _colored(solution, expression)
-    if deform is None and factor is not None:
-        raise InputError("scale= magnifies a displacement. Give that too, as in deform=d.")
-    if solution.domain.dim == 1:
-        others = {"contours": contours, "streamlines": streamlines, "cmap": colors["cmap"]}
-        _check_graph(cuts, surface=surface or None, deform=deform, **others)
-        return _plot_graph(solution, expression, part, window, colors["vmin"], colors["vmax"], ax)
-    if surface and (solution.domain.dim == 2 or any(cut is not None for cut in cuts)):
-        raise InputError("surface=True shows the whole boundary of a solid. Give no x, y or z.")
-    if surface and any(each is not None for each in (window, contours, streamlines)):
-        raise InputError(
-            "window, contours and streamlines are drawn on a slice. Leave out surface=True."
-        )
-    if deform is not None and streamlines is not None:
-        raise InputError("streamlines are drawn on the undeformed body. Leave out deform=.")
-    contours, quantity = as_contours(contours), Quantity(solution, expression)
-    shift = None if deform is None else Quantity(solution, deform, rank=1)
-    if surface:
-        nodes = _skin(solution, quantity)
-        points, sample, box = nodes.mesh.points, nodes.samples, solution.domain.bounds
-    else:
-        view = View(solution, cuts, window)
-        points, box = view.pixels(), view.extent
-        sample = partial(Quantity.__call__, points=points, find=view.holders)
-    values, moves, caption = _scalars(sample(quantity)), None, ""
-    if np.isnan(values).all():
-        raise InputError("The domain is too thin here to show. Use a window, or another plane.")
-    shown = _shown(values, part, expression)
-    flow = None if streamlines is None else flow_of(solution, view, streamlines, part)
-    if shift is not None:
-        size = (box[1] - box[0]).max()
-        moves, caption = magnified(sample(shift), len(points), size, deform, factor, part)
-    low, high = value_range(solution, points, shown)
-    if quantity.has_slopes:
-        is_steep = solution.lags and any(each.kind == "jump" for each in solution.spots or ())
-        if solution.lags:
-            low, high = _off_corners(solution, points, shown, low, high)
-        low, high = _without_spikes(shown, low, high, 0.02 if is_steep else 0.001)
-    is_flat = _is_flat(solution, low, high, window)
-    scale = _color_scale(low, high, is_flat, part, **colors)
-    if surface:
-        ax = _draw_surface(
-            solution, nodes, scale.to_rgba(shown[nodes.mesh.cells].mean(1)), moves, ax
-        )
-    else:
-        shape: View | Deformed = view
-        shown = shown.reshape(view.counts[::-1])
-        pixels = np.where(np.isinf(values).reshape(shown.shape), np.nan, _continued(shown))
-        if moves is None:
-            ax = _flat_axes(view, ax)
-            scale = _draw_image(ax, view, pixels, scale, part == "angle")
+class Extent(NamedTuple):
+    """What the scales of one or several pictures must hold.
+
+    span: the range for the colours. ends: that of all values.
+    moves: (d, m), displacements that include the farthest in each direction.
+    """
+
+    span: tuple[float, float]
+    ends: tuple[float, float]
+    moves: Array | None
+    label: str
+
+
+class Picture:
+    """The checked arguments of `Solution.plot`. It can draw any solution of the same problem."""
+
+    def __init__(
+        self,
+        solution: Solution,
+        expression: Any = None,
+        part: str = "real",
+        x: float | None = None,
+        y: float | None = None,
+        z: float | None = None,
+        surface: bool = False,
+        window: Any = None,
+        contours: Any = None,
+        streamlines: Any = None,
+        deform: Any = None,
+        scale: Any = None,
+        cmap: Any = None,
+        vmin: Any = None,
+        vmax: Any = None,
+    ) -> None:
+        self._solution, self._part = solution, checked_choice("part", part, _PARTS)
+        self._expression, self._window = _colored(solution, expression), window
+        self._streamlines, self._deform, self._factor = streamlines, deform, scale
+        self._colors, cuts = (cmap, vmin, vmax), (x, y, z)
+        self.view: View | None = None
+        self.is_graph, self.is_surface = solution.domain.dim == 1, surface
+        if deform is None and scale is not None:
+            raise InputError("scale= magnifies a displacement. Give that too, as in deform=d.")
+        if self.is_graph:
+            others = {"contours": contours, "streamlines": streamlines, "cmap": cmap}
+            _check_graph(cuts, surface=surface or None, deform=deform, **others)
+            return
+        if surface and (solution.domain.dim == 2 or any(cut is not None for cut in cuts)):
+            raise InputError("surface=True shows the whole boundary of a solid. Give no x, y or z.")
+        if surface and any(each is not None for each in (window, contours, streamlines)):
+            raise InputError(
+                "window, contours and streamlines are drawn on a slice. Leave out surface=True."
+            )
+        if deform is not None and streamlines is not None:
+            raise InputError("streamlines are drawn on the undeformed body. Leave out deform=.")
+        self._contours, quantity = as_contours(contours), Quantity(solution, self._expression)
+        if surface:
+            self._skins = {solution.roots[0]: _skin(solution, quantity)}
         else:
-            planar = moves[view.plane.axes].reshape(2, *shown.shape)
-            shape = Deformed(view, np.array(list(map(_continued, planar))))
-            ax = _flat_axes(view, ax, shape.extent)
-            pixels[distance_transform_edt(np.isnan(planar[0])) > 3] = np.nan
-            scale = _draw_deformed(ax, view, shape, pixels, scale)
-    if caption:
-        ax.set_title(caption if surface or not view.title else f"{view.title}, {caption}")
-    bar = _color_bar(ax, scale, _label(expression, part, values), _overflow(shown, scale))
-    if contours is not None and not is_flat:
-        span = np.clip([low, high], *scale.get_clim())
-        draw_contours(ax, shape, shown, contours, span, part == "angle", bar)
-    if flow is not None:
-        draw_streamlines(ax, view, flow)
-    return ax.figure
+            self.view = View(solution, cuts, window)
+
+    def extent(self, solutions: Iterable[Solution]) -> Extent:
+        """One that serves them all."""
+        spans, ends, farthest, labels = list[float](), list[float](), [], list[str]()
+        for solution in solutions:
+            span, own, moves, label = self._sampled(solution)[-1]
+            spans, ends, labels = [*spans, *span], [*ends, *own], [*labels, label]
+            if moves is not None:
+                sizes = np.vstack([moves, -moves, np.linalg.norm(moves, axis=0)])
+                farthest.append(moves[:, np.nanargmax(sizes, axis=1)])
+        moves = np.hstack(farthest) if farthest else None
+        return Extent((min(spans), max(spans)), (min(ends), max(ends)), moves, max(labels, key=len))
+
+    def scale(self, extent: Extent) -> ScalarMappable:
+        return _color_scale(*extent.span, self._is_flat(extent), self._part, *self._colors)
+
+    def shared_bar(self, axes: Sequence[Any], extent: Extent) -> Any:
+        scale = self.scale(extent)
+        extend = _overflow(extent.ends, scale)
+        bar = axes[0].figure.colorbar(scale, ax=axes, extend=extend, aspect=30, pad=0.03)
+        label_axis(bar.ax.yaxis, extent.label)
+        return bar
+
+    def draw(
+        self, solution: Solution, ax: Any, shared: Extent | None = None, bar: Any = None
+    ) -> Any:
+        """On `ax` or on new axes, which it returns. bar: a `shared_bar`, in place of its own."""
+        points, values, shown, moves, own = self._sampled(solution)
+        extent, view, wraps = shared or own, self.view, self._part == "angle"
+        if self.is_graph:
+            limits = self._heights(extent, ax is None, shared is not None)
+            places = solution.frame.to_physical(points)[0]
+            return draw_graph(ax, places, shown, extent.label, self._ends, limits)
+        scale, caption, reach = self.scale(extent), "", None
+        lower, upper = view.extent if view else solution.domain.bounds
+        if moves is not None and extent.moves is not None:
+            factor = magnification(extent.moves, (upper - lower).max(), self._factor)
+            moves, caption = factor * moves, f"displacement × {factor:g}"
+            if shared:
+                far = np.c_[np.zeros(len(moves)), factor * extent.moves]
+                far = far[view.plane.axes] if view else far
+                reach = lower + far.min(axis=1), upper + far.max(axis=1)
+        if view is None:
+            nodes = self._nodes(solution)
+            colors = scale.to_rgba(shown[nodes.mesh.cells].mean(1))
+            ax = _draw_surface(solution, nodes, colors, moves, ax, reach)
+        else:
+            shape: View | Deformed = view
+            lines = self._streamlines
+            flow = None if lines is None else flow_of(solution, view, lines, self._part)
+            shown = shown.reshape(view.counts[::-1])
+            pixels = np.where(np.isinf(values).reshape(shown.shape), np.nan, _continued(shown))
+            if moves is None:
+                ax = _flat_axes(view, ax)
+                scale = _draw_image(ax, view, pixels, scale, wraps)
+            else:
+                planar = moves[view.plane.axes].reshape(2, *shown.shape)
+                shape = Deformed(view, np.array(list(map(_continued, planar))))
+                ax = _flat_axes(view, ax, reach or shape.extent)
+                pixels[distance_transform_edt(np.isnan(planar[0])) > 3] = np.nan
+                scale = _draw_deformed(ax, view, shape, pixels, scale)
+        if caption:
+            ax.set_title(f"{view.title}, {caption}" if view and view.title else caption)
+        bar = bar or _color_bar(ax, scale, extent.label, _overflow(extent.ends, scale))
+        if self._contours is not None and not self._is_flat(extent):
+            span = np.clip(extent.span, *scale.get_clim())
+            draw_contours(ax, shape, shown, self._contours, span, wraps, bar)
+        if view and flow is not None:
+            draw_streamlines(ax, view, flow)
+        return ax
+
+    def _sampled(self, solution: Solution) -> tuple[Array, Array, Array, Array | None, Extent]:
+        """Unit points; there the expression, the part to show and any moves; and their extent."""
+        quantity, moves = Quantity(solution, self._expression, cut=self.is_graph), None
+        if self.is_graph:
+            points, self._ends = graph_points(solution, quantity, self._window)
+            values = _scalars(quantity(points, near(0.0)).squeeze())  # As of a gradient.
+        else:
+            if self.view:
+                points = self.view.pixels()
+                sample: Any = partial(Quantity.__call__, points=points, find=self.view.holders)
+            else:
+                points, sample = (nodes := self._nodes(solution)).mesh.points, nodes.samples
+            if np.isnan(values := _scalars(sample(quantity))).all():
+                raise InputError(
+                    "The domain is too thin here to show. Use a window, or another plane."
+                )
+        shown = _shown(values, self._part, self._expression)
+        if self._deform is not None:
+            given = sample(Quantity(solution, self._deform, rank=1))
+            moves = displacements(given, len(points), self._deform, self._part)
+        ends = float(np.nanmin(shown)), float(np.nanmax(shown))
+        span = ends if self.is_graph else _span(solution, quantity, points, shown)
+        label = _label(self._expression, self._part, values)
+        return points, values, shown, moves, Extent(span, ends, moves, label)
+
+    def _nodes(self, solution: Solution) -> Nodes:
+        """They serve all solutions on the same patches."""
+        if (root := solution.roots[0]) not in self._skins:
+            self._skins = {root: _skin(solution, Quantity(solution, self._expression))}
+        return self._skins[root]
+
+    def _heights(self, extent: Extent, is_alone: bool, is_shared: bool) -> Any:
+        """The limits of a graph, unless Matplotlib may choose them."""
+        (low, high), (_, vmin, vmax), is_flat = extent.span, self._colors, self._is_flat(extent)
+        if not (is_shared or (is_flat and is_alone) or vmin is not None or vmax is not None):
+            return None
+        margin = ((max(-low, high) or 1) if is_flat else high - low) / 20
+        return _limits(low - margin, high + margin, vmin, vmax, "graph")
+
+    def _is_flat(self, extent: Extent) -> bool:
+        """Across a window, the error varies as little as the solution does."""
+        (low, high), most = extent.span, 1e-6 if self._window is None else 1e-11
+        noise = np.clip(self._solution.report.error_estimate or 0, 1e-11, most)
+        return bool(high - low <= noise * max(-low, high))
 
 
 def plot_patches(solution: Solution, cuts: Sequence[float | None], ax: Any) -> Figure:
@@ -173,32 +265,23 @@ def _check_graph(cuts: Sequence[float | None], **options: Any) -> None:
             )
 
 
-def _plot_graph(
-    solution: Solution, expression: Any, part: str, window: Any, vmin: Any, vmax: Any, ax: Any
-) -> Figure:
-    quantity = Quantity(solution, expression, cut=True)
-    points, span = graph_points(solution, quantity, window)
-    values = _scalars(quantity(points, near(0.0)).squeeze())  # A gradient has one component.
-    shown = _shown(values, part, expression)
-    low, high = np.nanmin(shown), np.nanmax(shown)
-    is_flat, limits = _is_flat(solution, low, high, window), None
-    if (is_flat and ax is None) or vmin is not None or vmax is not None:
-        margin = ((max(-low, high) or 1) if is_flat else high - low) / 20
-        limits = _limits(low - margin, high + margin, vmin, vmax, "graph")
-    places = solution.frame.to_physical(points)[0]
-    return draw_graph(ax, places, shown, _label(expression, part, values), span, limits)
+def _span(
+    solution: Solution, quantity: Quantity, points: Array, shown: Array
+) -> tuple[float, float]:
+    """The range for the colours."""
+    low, high = value_range(solution, points, shown)
+    if not quantity.has_slopes:
+        return low, high
+    is_steep = solution.lags and any(each.kind == "jump" for each in solution.spots or ())
+    if solution.lags:
+        low, high = _off_corners(solution, points, shown, low, high)
+    return _without_spikes(shown, low, high, 0.02 if is_steep else 0.001)
 
 
 def _shown(values: Array, part: str, expression: Any) -> Array:
     if not np.isfinite(values).any():
         raise InputError(f"{expression} is not finite anywhere in the picture. Check its formula.")
     return np.where(np.isfinite(values), _PARTS[part][0](values), np.nan)
-
-
-def _is_flat(solution: Solution, low: float, high: float, window: Any) -> bool:
-    """Across a window, the error varies as little as the solution does."""
-    noise = np.clip(solution.report.error_estimate or 0, 1e-11, 1e-6 if window is None else 1e-11)
-    return bool(high - low <= noise * max(-low, high))
 
 
 def _label(expression: Any, part: str, values: Array) -> str:
@@ -264,9 +347,9 @@ def _limits(low: float, high: float, vmin: Any, vmax: Any, what: str) -> tuple[f
     return low, high
 
 
-def _overflow(values: Array, scale: ScalarMappable) -> str:
+def _overflow(ends: Sequence[float], scale: ScalarMappable) -> str:
     """Which ends of the colour bar need an arrow."""
-    low, high = np.asarray(scale.norm(np.nanquantile(values, [0, 1]))).tolist()
+    low, high = np.asarray(scale.norm(np.array(ends))).tolist()
     return (("neither", "max"), ("min", "both"))[low < -0.001][high > 1.001]
 
 
@@ -356,7 +439,7 @@ def _skin(solution: Solution, quantity: Quantity) -> Nodes:
 
 
 def _draw_surface(
-    solution: Solution, nodes: Nodes, colors: Array, moves: Array | None, ax: Any
+    solution: Solution, nodes: Nodes, colors: Array, moves: Array | None, ax: Any, reach: Box | None
 ) -> Any:
     if ax is None:
         ax = plt.figure(layout="constrained").add_subplot(projection="3d")
@@ -373,5 +456,5 @@ def _draw_surface(
     facing = normals @ [0.2, -0.5, 0.84] / np.linalg.norm(normals, axis=1).clip(1e-300)
     colors[:, :3] *= (0.8 + 0.2 * facing)[:, None]
     ax.add_collection3d(Poly3DCollection(corners, facecolors=colors, antialiased=False))
-    fit_solid(ax, lower, upper, 0.9)
+    fit_solid(ax, *(reach or (lower, upper)), 0.9)
     return ax

@@ -95,7 +95,9 @@ class Quantity:
             )
             for part in parts
         ]
-        functions = [solution.fitted(each.within(self.regions, held)) for each in wholes]
+        functions = [
+            solution.fitted(each.within(self.regions, held, now=solution.now)) for each in wholes
+        ]
         if any(function.uses_normals for function in functions):
             raise InputError(
                 f"{self._whole} uses the normal, so it has no values inside the domain. Use "

@@ -2,18 +2,33 @@
 
 from __future__ import annotations
 
+import os
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
+from functools import cached_property
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg import qr, solve_triangular
 
 from pdesolve.arrays import Array, chunks, stack_points
+from pdesolve.results.integrals import fluxes, is_affine
 from pdesolve.results.polynomial import PolynomialPiece
 from pdesolve.results.report import Report
 from pdesolve.results.solution import Solution
+
+_FEW = 16
+"""So many members are integrated one by one."""
+_MOST_SPANNING = 200
+_SPAN_ERROR = 1e-6
+"""What the span of some members may miss of the others, as a share of the tolerance."""
+
+
+def evenly(count: int, most: int) -> list[int]:
+    """Up to `most` of `count` indices, the last among them."""
+    return np.linspace(count - 1, 0, min(count, most)).round().astype(int)[::-1].tolist()
 
 
 class Stack(NamedTuple):
@@ -24,7 +39,7 @@ class Stack(NamedTuple):
 
     def solution(self, coefficients: Array) -> Solution:
         found = copy(self.first)
-        vars(found).update(_statement=self.first._statement, pieces={})
+        vars(found).update(_statement=self.first.problem and self.first.statement(""), pieces={})
         vars(found).pop("spread", None)
         for (branch, piece), own in zip(self.first.pieces.items(), coefficients, strict=True):
             like = cast(PolynomialPiece, piece)
@@ -47,18 +62,42 @@ class Stack(NamedTuple):
                 found[..., indices[run]] = self.coefficients[:, rows[branch]] @ table
         return found
 
+    def skeleton(self) -> tuple[Array, Array] | None:
+        """r members, and weights (k, r) that sum to one and give all k; None unless r is small.
+
+        This is an interpolative decomposition of a random sketch (Halko, Martinsson and Tropp).
+        """
+        count, patches, *_, size = self.coefficients.shape
+        if count <= _FEW:
+            return None
+        most, random = min(count // 2, _MOST_SPANNING), np.random.default_rng(0)
+        given = self.coefficients.reshape(count, patches, -1, size)
+        sketch = np.zeros((given.shape[2], count, most + 10), given.dtype)
+        for own in given.transpose(1, 2, 0, 3):
+            sketch += (own - own[:, :1]) @ random.normal(size=(len(own), size, most + 10))
+        sizes = abs(sketch).max(axis=(1, 2), keepdims=True)  # Fields have units of their own.
+        upper, order = qr(np.hstack(sketch / sizes.clip(1e-300)).T, mode="r", pivoting=True)
+        pivots = abs(upper.diagonal())
+        rank = int((pivots > max(_SPAN_ERROR * self.first.tol, 1e-14) * pivots[0]).sum())
+        if rank > most:
+            return None
+        weights = np.zeros((count, rank), given.dtype)
+        if rank:
+            weights[order] = solve_triangular(upper[:rank, :rank], upper[:rank]).T
+        return np.r_[0, order[:rank]], np.c_[1 - weights.sum(axis=1), weights]
+
 
 class Series:
     """Its methods are those of a `Solution`, with the members along a first axis."""
 
     def __init__(self, stacks: Sequence[Stack], report: Report) -> None:
-        self.stacks, self.report, self._made = stacks, report, dict[int, Solution]()
-        self._starts = np.cumsum([0, *(len(each.coefficients) for each in stacks)]).tolist()
+        self.stacks, self.report, self._latest = stacks, report, dict[int, Solution]()
+        self.starts = np.cumsum([0, *(len(each.coefficients) for each in stacks)]).tolist()
         first = stacks[0].first
         self.problem, self.domain, self.fields = first.problem, first.domain, first.fields
 
     def __len__(self) -> int:
-        return self._starts[-1]
+        return self.starts[-1]
 
     def __iter__(self) -> Iterator[Solution]:
         return map(self._member, range(len(self)))
@@ -84,13 +123,14 @@ class Series:
         return self._each(lambda each: each.grad(*coordinates))
 
     def integrate(self, expression: Any, over: Any = None) -> Array:
-        return self._each(lambda each: each.integrate(expression, over))
+        return self._integrals(lambda each: each.integrate(expression, over), [expression], over)
 
     def flux(self, over: Any, of: Any = None) -> Array:
-        return self._each(lambda each: each.flux(over, of))
+        return self._integrals(lambda each: each.flux(over, of), fluxes(self[0], over, of), over)
 
     def mean(self, expression: Any = None, over: Any = None) -> Array:
-        return self._each(lambda each: each.mean(expression, over))
+        given = self[0].main("mean(...)") if expression is None else expression
+        return self._integrals(lambda each: each.mean(given, over), [given], over)
 
     def max(self, expression: Any = None, over: Any = None) -> Array:
         return self._each(lambda each: each.max(expression, over))
@@ -98,16 +138,46 @@ class Series:
     def min(self, expression: Any = None, over: Any = None) -> Array:
         return self._each(lambda each: each.min(expression, over))
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write all members, but not their equation, to a .npz file for `ps.load`."""
+        from pdesolve.results.storage import save_series
+
+        save_series(self, path)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_latest": {}}
+
     def _each(self, method: Callable[[Solution], Any]) -> Array:
         return np.array([method(each) for each in self])
 
+    @cached_property
+    def _skeletons(self) -> list[tuple[Array, Array] | None]:
+        return [each.skeleton() for each in self.stacks]
+
+    def _integrals(
+        self, method: Callable[[Solution], Any], integrands: Sequence[Any], over: Any
+    ) -> Array:
+        """Those that are affine in the unknowns follow from a few members that span the rest."""
+        if len(self) <= _FEW or not all(is_affine(self[0], each, over) for each in integrands):
+            return self._each(method)
+        parts = []
+        for start, stop, skeleton in zip(self.starts, self.starts[1:], self._skeletons):
+            indices = start + skeleton[0] if skeleton else range(start, stop)
+            found = np.array([method(self[index]) for index in indices])
+            parts.append(
+                found[0] + np.tensordot(skeleton[1], found - found[0], 1) if skeleton else found
+            )
+        return np.concatenate(parts)
+
     def _member(self, index: int) -> Solution:
-        if index not in self._made:
-            place = bisect_right(self._starts, index) - 1
+        """Only the latest is kept, as each has an object for every patch."""
+        if (found := self._latest.get(index)) is None:
+            place = bisect_right(self.starts, index) - 1
             stack = self.stacks[place]
-            self._made[index] = stack.solution(stack.coefficients[index - self._starts[place]])
-            self._label(self._made[index], index)
-        return self._made[index]
+            found = stack.solution(stack.coefficients[index - self.starts[place]])
+            self._label(found, index)
+            self._latest = {index: found}
+        return found
 
     def _label(self, solution: Solution, index: int) -> None:
         raise NotImplementedError

@@ -18,7 +18,7 @@ from pdesolve.discretisation.norms import DEFAULT_TOL
 from pdesolve.equations.expression import Expression
 from pdesolve.equations.fields import LONE, USUAL, members_of
 from pdesolve.equations.formulas import show_point
-from pdesolve.equations.integrands import LEAST_RADIUS, RegionIntegrand
+from pdesolve.equations.integrands import LEAST_RADIUS, RegionIntegrand, no_rates
 from pdesolve.equations.interface import Statement
 from pdesolve.equations.language import grad, u
 from pdesolve.equations.model import Model
@@ -84,6 +84,12 @@ class Solution:
             self.fields = origin[0].fields
         if origin and isinstance(model := origin[1], Model):
             self.lags = tuple(max(model.halves) - half for half in model.halves)
+
+    @property
+    def now(self) -> dict[str, Any]:
+        """What t and the eigenvalue stand for in expressions."""
+        given = {"t": self.time, "eigenvalue": self.eigenvalue}
+        return {name: np.asarray(each)[()] for name, each in given.items() if each is not None}
 
     @property
     def field_axis(self) -> tuple[int, ...]:
@@ -172,6 +178,8 @@ class Solution:
 
         The components of several equations lie in turn along the first axis.
         """
+        if self.time is not None:
+            raise no_rates("its residual")
         statement = self.statement(" to see its residual")
         if self.problem and not self.problem.is_scalar:
             from pdesolve.results.quantities import evaluator
@@ -268,11 +276,10 @@ class Solution:
             is about a tenth of the picture. The title gives the scale.
         cmap, vmin, vmax: as in Matplotlib. For a graph, vmin and vmax bound its height.
         """
-        from pdesolve.results.plots import plot_values
+        from pdesolve.results.plots import Picture
 
-        colors = {"cmap": cmap, "vmin": vmin, "vmax": vmax}
-        extras = window, contours, streamlines, deform, scale
-        return plot_values(self, expression, part, (x, y, z), surface, ax, colors, *extras)
+        extras = window, contours, streamlines, deform, scale, cmap, vmin, vmax
+        return Picture(self, expression, part, x, y, z, surface, *extras).draw(self, ax).figure
 
     def plot_patches(
         self,

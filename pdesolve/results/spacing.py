@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -26,17 +28,20 @@ _GROWTH = 0.4
 class Spacing(Sizing):
     """Edge lengths h in unit coordinates: `size` if it is given, or from h² |∇∇u| / 8 = error.
 
+    It serves the solution and any `others` on the same patches.
     size: the longest. typical: that of a uniform mesh with as many points.
     """
 
-    def __init__(self, solution: Solution, size: float | None) -> None:
+    def __init__(
+        self, solution: Solution, size: float | None, others: Sequence[Solution] = ()
+    ) -> None:
         dim, (lower, upper) = solution.domain.dim, box_of(solution)
         self.measure = measure = sum(root.cell.measure for root in solution.roots)
         self.turn, self._tree = (0.1 if dim == 2 else 0.25), None
         self.size = self.typical = size or measure ** (1 / dim) / _ACROSS[dim]
         if size is not None:
             return
-        points, weights, curvatures = _curvatures(solution)
+        points, weights, curvatures = _curvatures([solution, *others])
         # On the boundary of a solid the spacing is uniform, so much finer points gain nothing.
         finest = (upper - lower).max() * (1e-5 if dim == 2 else 4e-3)
 
@@ -64,28 +69,37 @@ class Spacing(Sizing):
         return (self._lengths[near] + _GROWTH * beyond).min(axis=1).clip(max=self.size)
 
 
-def _curvatures(solution: Solution) -> tuple[Array, Array, Array]:
+def _curvatures(solutions: Sequence[Solution]) -> tuple[Array, Array, Array]:
     """Points (d, m) and weights that resolve each patch, and |∇∇u| / the range of u there.
 
-    Among several fields it is the largest. Pressures, which may be mere error, have no say.
+    Among several fields or solutions it is the largest. Pressures, which may be mere error, have
+    no say.
     """
-    points, weights, values, curvatures = [], [], [], []
-    least, most = (round((n / len(solution.pieces)) ** (1 / solution.domain.dim)) for n in _SAMPLES)
-    for branch, piece in solution.pieces.items():
-        rule = branch.cell.rule(max(least, piece.degree // 2 + 1, min(piece.degree + 2, most)))
-        value, _, hessian = jet(piece, rule.points, 2)
-        points.append(rule.points)
-        weights.append(rule.weights)
-        values.append(np.atleast_2d(value))
-        curvatures.append(abs(hessian).reshape(-1, *values[-1].shape))
-    where, spreads = np.hstack(points), []
-    for found in np.hstack(values):
-        limits = np.array([value_range(solution, where, part) for part in (found.real, found.imag)])
-        noise = np.clip(100 * (solution.report.error_estimate or 0), 1e-9, 1e-4)
-        spreads.append(max(np.diff(limits).max(), noise * abs(limits).max()))
-    ranges = by_unknown(solution, np.array(spreads))
-    ranges[(ranges == 0) | (np.array(solution.lags or 0) > 0)] = np.inf
-    sizes = np.linalg.norm(np.concatenate(curvatures, axis=2) / ranges[:, None], axis=0).max(axis=0)
+    first = solutions[0]
+    least, most = (round((n / len(first.pieces)) ** (1 / first.domain.dim)) for n in _SAMPLES)
+    rules = [
+        branch.cell.rule(max(least, piece.degree // 2 + 1, min(piece.degree + 2, most)))
+        for branch, piece in first.pieces.items()
+    ]
+    where = np.hstack([rule.points for rule in rules])
+    spreads, norms = np.zeros(first.fields.count), np.zeros((first.fields.count, where.shape[1]))
+    for solution in solutions:
+        values, curvatures = [], []
+        for rule, piece in zip(rules, solution.pieces.values()):
+            value, _, hessian = jet(piece, rule.points, 2)
+            values.append(np.atleast_2d(value))
+            curvatures.append(np.hypot.reduce(abs(hessian).reshape(-1, *values[-1].shape)))
+        norms = np.maximum(norms, np.hstack(curvatures))
+        spreads = np.maximum(spreads, [_spread(solution, where, row) for row in np.hstack(values)])
+    ranges = by_unknown(first, spreads)
+    ranges[(ranges == 0) | (np.array(first.lags or 0) > 0)] = np.inf
+    sizes = (norms / ranges[:, None]).max(axis=0)
     # A sample that falls on a pole says nothing of the cell around it.
-    areas = np.concatenate(weights)
+    areas = np.concatenate([rule.weights for rule in rules])
     return where, areas, np.minimum(sizes, 1 / areas ** (2 / len(where)))
+
+
+def _spread(solution: Solution, points: Array, values: Array) -> float:
+    limits = np.array([value_range(solution, points, part) for part in (values.real, values.imag)])
+    noise = np.clip(100 * (solution.report.error_estimate or 0), 1e-9, 1e-4)
+    return max(np.diff(limits).max(), noise * abs(limits).max())
