@@ -204,7 +204,7 @@ def npz(**changes):
         (lambda: pickle.dumps({}), "no saved solution"),
         (lambda: npz(format=None), "no saved solution"),
         (lambda: npz(format="weights"), "no saved solution"),
-        (lambda: npz(version=3, reals=None), "format 3.*Upgrade"),
+        (lambda: npz(version=4, reals=None), "format 4.*Upgrade"),
         (lambda: npz(version="one"), "damaged"),
         (lambda: npz(reals=None), "damaged"),
         (lambda: npz(reals=np.zeros(3)), "damaged"),

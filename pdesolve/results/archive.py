@@ -23,7 +23,7 @@ from pdesolve.files import atomic_path
 from pdesolve.memory import memory_budget, readable_size
 
 FORMAT = "pdesolve solution"
-VERSION = 2
+VERSION = 3
 LARGEST = 4e9
 """Bytes in a file, once unpacked."""
 
@@ -43,7 +43,8 @@ def as_path(path: str | os.PathLike[str]) -> Path:
     return Path(path)
 
 
-def write(path: Path, contents: dict[str, Any]) -> None:
+def write(path: Path, contents: dict[str, Any], version: int = 2) -> None:
+    """version: the oldest format that has all of the `contents`."""
     pools: dict[str, list[Array]] = {name: [] for name in _POOLS}
     lengths = dict.fromkeys(_POOLS, 0)
 
@@ -67,7 +68,7 @@ def write(path: Path, contents: dict[str, Any]) -> None:
             f"{readable_size(LARGEST)}. Use export, or solve to a looser tolerance."
         )
     with atomic_path(path) as scratch, scratch.open("wb") as file:
-        np.savez_compressed(file, format=FORMAT, version=VERSION, **members)
+        np.savez_compressed(file, format=FORMAT, version=version, **members)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""`Solution.save` and `load`.
+"""`save` and `load`, of a solution or a series.
 
 Files must open in every later release. So they hold the mathematics, with the names that
 docs/solutions.md gives, and rely on no order or scaling that the geometry happens to choose.
@@ -8,18 +8,23 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from pdesolve.arrays import Array
 from pdesolve.discretisation.layout import Branch, Layout, leaves
 from pdesolve.equations.fields import LONE, Fields, Unknown
-from pdesolve.geometry.domain import restore
+from pdesolve.geometry.domain import Domain, restore
 from pdesolve.geometry.interface import Frame
 from pdesolve.results import archive
+from pdesolve.results.history import History
+from pdesolve.results.modes import Modes
 from pdesolve.results.piece import PatchPiece, Piece, WholePiece
 from pdesolve.results.polynomial import PolynomialPiece
 from pdesolve.results.report import Report, Round
+from pdesolve.results.series import Stack
 from pdesolve.results.solution import Solution
 from pdesolve.results.spots import KINDS, Spot
 from pdesolve.results.stored_functions import (
@@ -35,6 +40,7 @@ from pdesolve.results.stored_functions import (
     polynomial_from,
     polynomial_record,
 )
+from pdesolve.spaces.legendre import degrees
 
 _COUNTS = ("patches", "unknowns", "singular", "coupled")
 _FIGURES = ("memory", "seconds", "error_estimate")
@@ -42,15 +48,72 @@ _ROUND = {"patches": int, "unknowns": int, "estimate": float, "seconds": float}
 
 
 def save(solution: Solution, path: str | os.PathLike[str]) -> None:
-    target, first = archive.as_path(path), solution.patches[0]
+    contents = {"domain": solution.domain.record(), **_solution_record(solution, {})}
+    archive.write(archive.as_path(path), contents)
+
+
+def save_series(series: Any, path: str | os.PathLike[str]) -> None:
+    """A `History` or `Modes`."""
+    report = series.report
+    if report.error_estimate is None:
+        report = replace(report, error_estimate=np.inf)
+    contents = {"domain": series.domain.record(), "report": _report_record(report)}
+    for name in ("times",) if isinstance(series, History) else ("values", "errors"):
+        contents[name] = np.asarray(getattr(series, name)) + 0.0
+    contents["stacks"] = list(map(_stack_record, series.stacks))
+    archive.write(archive.as_path(path), contents, version=3)
+
+
+def load(path: str | os.PathLike[str]) -> Solution | History | Modes:
+    """The solution, history or modes that `save` wrote. Nothing in the file is run."""
+    with archive.reading(archive.as_path(path)) as contents:
+        domain = restore(contents["domain"])
+        if "stacks" not in contents:
+            return _solution_from(contents, domain, {})
+        stacks = [_stack_from(record, domain) for record in contents["stacks"]]
+        if len({each.first.fields.unknowns for each in stacks}) != 1:
+            raise ValueError("its members do not have the same unknowns")
+        count = sum(len(each.coefficients) for each in stacks)
+        report = _report_from(contents["report"])
+        if "times" in contents:
+            return History(checked(contents["times"], count), stacks, report)
+        (stack,), values = stacks, checked(contents["values"], count, kinds="fc")
+        return Modes(values, np.asarray(contents["errors"], float).reshape(count), stack, report)
+
+
+def _stack_record(stack: Stack) -> Record:
+    first, (count, patches, *_, size) = stack.first, stack.coefficients.shape
+    rows = stack.coefficients.reshape(count, patches, -1, size).swapaxes(0, 1)
+    record = _solution_record(first, dict(zip(first.pieces, rows)))
+    return {**record, "terms": np.array(degrees(first.domain.dim, first.patches[0].degree))}
+
+
+def _stack_from(record: Record, domain: Domain) -> Stack:
+    members: dict[Branch, Array] = {}
+    first = _solution_from(record, domain, members)
+    (degree,) = {piece.degree for piece in first.patches}
+    wanted = np.array(degrees(domain.dim, degree))
+    stored = checked(record["terms"], *wanted.shape, kinds="i")
+    order = np.lexsort(stored)[np.argsort(np.lexsort(wanted))]
+    if not first.lags or (stored[:, order] != wanted).any():
+        raise ValueError("its members are no Legendre series of the degree of their patches")
+    shape, kinds = (first.fields.count, len(order)), "fc" if first.is_complex else "f"
+    rows = [checked(members[each], None, *shape, kinds=kinds)[..., order] for each in first.pieces]
+    found = np.stack(rows, axis=1, dtype=complex if first.is_complex else float)
+    return Stack(first, found if first.field_axis else found[:, :, 0])
+
+
+def _solution_record(solution: Solution, members: dict[Branch, Array]) -> Record:
+    """All but its domain. members: for each patch of a stack, the coefficients of all."""
+    first = solution.patches[0]
     _ = solution.error_estimate  # A loaded solution has no equation to compute it from.
-    contents = {
-        "domain": solution.domain.record(),
+    contents: Record = {
         "regions": [each if isinstance(each, str) else each.record() for each in solution.regions],
         "complex": bool(solution.is_complex),
         "axisymmetric": solution.axisymmetric,
         "contacts": solution.has_contacts,
         "report": _report_record(solution.report),
+        **{name: np.array(value + 0.0) for name, value in solution.now.items()},
     }
     if solution.fields.unknowns != LONE.unknowns:
         contents["unknowns"] = [each._asdict() for each in solution.fields.unknowns]
@@ -64,44 +127,46 @@ def save(solution: Solution, path: str | os.PathLike[str]) -> None:
         assert solution.layout is not None
         contents.update(solution.frame._asdict())
         contents.update(bends=bool(solution.layout.bends), mild=bool(solution.layout.mild))
-        contents.update(cells=[_cell_record(root, solution) for root in solution.roots])
-    archive.write(target, contents)
+        contents.update(cells=[_cell_record(root, solution, members) for root in solution.roots])
+    return contents
 
 
-def load(path: str | os.PathLike[str]) -> Solution:
-    """The solution that `Solution.save` wrote. Nothing in the file is run."""
-    with archive.reading(archive.as_path(path)) as contents:
-        domain, dtype = restore(contents["domain"]), complex if contents["complex"] else float
-        regions = [each if isinstance(each, str) else restore(each) for each in contents["regions"]]
-        angle = float(checked(contents.get("angle", 0.0))) if domain.dim == 2 else 0.0
-        partition, layout = domain.partition(regions, angle=angle), None
-        frame, roots = partition.frame, [Branch(c, root) for root, c in enumerate(partition.cells)]
-        report = _report_from(contents["report"])
-        fields, lags = _unknowns_from(contents)
-        pieces: list[Piece]
-        if "network" in contents:
-            network = network_from(contents["network"], domain.dim, dtype)
-            pieces = [WholePiece(frame, partition.cells, network)] * len(roots)
-        else:
-            pieces = _patches(contents, frame, roots, dtype, len(lags))
-            plans = tuple(root.plan() for root in roots)
-            layout = Layout(
-                domain.dim,
-                plans,
-                bool(contents["bends"]),
-                bool(contents["mild"]),
-                report.form,
-                angle,
-            )
-        solution = Solution(domain, regions, roots, pieces, layout, report, dtype is complex)
-        solution.axisymmetric = bool(contents.get("axisymmetric")) and domain.dim == 2
-        solution.has_contacts = bool(contents.get("contacts"))
-        solution.fields, solution.lags = fields, lags
-        for piece in pieces if solution.axisymmetric else ():
-            piece.radial = fields.radial
-        if "spots" in contents:
-            solution.spots = [_spot_from(record, frame) for record in contents["spots"]]
-        return solution
+def _solution_from(contents: Record, domain: Domain, members: dict[Branch, Array]) -> Solution:
+    dtype = complex if contents["complex"] else float
+    regions = [each if isinstance(each, str) else restore(each) for each in contents["regions"]]
+    angle = float(checked(contents.get("angle", 0.0))) if domain.dim == 2 else 0.0
+    partition, layout = domain.partition(regions, angle=angle), None
+    frame, roots = partition.frame, [Branch(c, root) for root, c in enumerate(partition.cells)]
+    report = _report_from(contents["report"])
+    fields, lags = _unknowns_from(contents)
+    pieces: list[Piece]
+    if "network" in contents:
+        network = network_from(contents["network"], domain.dim, dtype)
+        pieces = [WholePiece(frame, partition.cells, network)] * len(roots)
+    else:
+        pieces = _patches(contents, frame, roots, dtype, len(lags), members)
+        plans = tuple(root.plan() for root in roots)
+        layout = Layout(
+            domain.dim,
+            plans,
+            bool(contents["bends"]),
+            bool(contents["mild"]),
+            report.form,
+            angle,
+        )
+    solution = Solution(domain, regions, roots, pieces, layout, report, dtype is complex)
+    solution.axisymmetric = bool(contents.get("axisymmetric")) and domain.dim == 2
+    solution.has_contacts = bool(contents.get("contacts"))
+    solution.fields, solution.lags = fields, lags
+    for piece in pieces if solution.axisymmetric else ():
+        piece.radial = fields.radial
+    if "spots" in contents:
+        solution.spots = [_spot_from(record, frame) for record in contents["spots"]]
+    if "t" in contents:
+        solution.time = float(checked(contents["t"]))
+    if "eigenvalue" in contents:
+        solution.eigenvalue = checked(contents["eigenvalue"], kinds="fc").item()
+    return solution
 
 
 def _unknowns_from(contents: Record) -> tuple[Fields, tuple[int, ...]]:
@@ -138,7 +203,7 @@ def _spot_from(record: Record, frame: Frame) -> Spot:
     return Spot(record["kind"], exponent, point, axis / frame.scale, radius / frame.scale)
 
 
-def _cell_record(branch: Branch, solution: Solution) -> Record:
+def _cell_record(branch: Branch, solution: Solution, members: dict[Branch, Array]) -> Record:
     cell = branch.cell
     points, weights, _ = cell.rule(3)
     record: Record = {
@@ -146,19 +211,27 @@ def _cell_record(branch: Branch, solution: Solution) -> Record:
         "inside": points[:, weights.argmax()],
     }
     if branch.children:
-        parts = [_cell_record(child, solution) for child in branch.children]
+        parts = [_cell_record(child, solution, members) for child in branch.children]
         return {**record, "axis": branch.axis, "position": branch.position, "cells": parts}
+    if members:
+        record["members"] = members[branch]
     piece: Any = solution.pieces[branch]
     function = polynomial_record(piece) if solution.lags else field_record(piece.field)
     return {**record, "degree": piece.degree, "function": function}
 
 
 def _patches(
-    contents: Record, frame: Frame, roots: list[Branch], dtype: type, count: int
+    contents: Record,
+    frame: Frame,
+    roots: list[Branch],
+    dtype: type,
+    count: int,
+    members: dict[Branch, Array],
 ) -> list[Piece]:
     """Split `roots` as the stored cells were, and give each leaf its function.
 
     count: how many Legendre series that has; none for a ridge function.
+    members: gains the coefficients of a stack on each leaf.
     """
     pieces: dict[Branch, Piece] = {}
     shift = frame.to_unit(checked(contents["origin"], len(frame.origin))[:, None])[:, 0]
@@ -172,6 +245,8 @@ def _patches(
             pending += _matched(record["cells"], branch.split(axis, position), move)
             continue
         branch.degree, function = bounded(record["degree"]), record["function"]
+        if "members" in record:
+            members[branch] = record["members"]
         if count:
             series = polynomial_from(function, move, dtype, count, branch.degree)
             pieces[branch] = PolynomialPiece(frame, branch.cell, family_from(function), series, ())
