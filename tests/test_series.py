@@ -295,3 +295,13 @@ def test_bad_requests_for_pictures_are_refused(call, message, tmp_path, monkeypa
     with pytest.raises(ps.InputError, match=message):
         call()
     assert not plt.get_fignums() and not list(tmp_path.iterdir())
+
+
+def test_solved_modes_know_their_eigenvalues(tmp_path):
+    ends = {"left": u == 0, "right": ps.dn(u) == eigenvalue * u}
+    modes = ps.eigen(ps.Problem(-laplacian(u) == eigenvalue * u, ps.Interval(0, 1), ends), 3)
+    modes.save(tmp_path / "modes.npz")
+    energies = ps.load(tmp_path / "modes.npz").integrate(abs(grad(u)) ** 2 / eigenvalue)
+    assert energies == approx(np.ones(3))
+    assert modes.flux("right") == approx(modes.values * modes(1), rel=1e-4)
+    assert abs(modes[2].residual(0.3)) < 1e-3 * modes.values[2]

@@ -32,7 +32,7 @@ def gallery(series: Series, titles: Titles, columns: Any, **options: Any) -> Fig
 
     def fill(axes: list[Any]) -> None:
         for ax, (index, picture) in zip(axes, pictures.items()):
-            _entitle(picture.draw(series[index], ax), titles[index])
+            _entitle(picture.draw(series[index], ax, bar="beside"), titles[index])
 
     return _grid(pictures[min(pictures)], len(titles), columns, 1.1, fill)
 

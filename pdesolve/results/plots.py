@@ -131,13 +131,16 @@ class Picture:
     def draw(
         self, solution: Solution, ax: Any, shared: Extent | None = None, bar: Any = None
     ) -> Any:
-        """On `ax` or on new axes, which it returns. bar: a `shared_bar`, in place of its own."""
+        """On `ax` or on new axes, which it returns.
+
+        bar: a `shared_bar`; or "beside", for one of its own that never lies below.
+        """
         points, values, shown, moves, own = self._sampled(solution)
         extent, view, wraps = shared or own, self.view, self._part == "angle"
         if self.is_graph:
             limits = self._heights(extent, ax is None, shared is not None)
             places = solution.frame.to_physical(points)[0]
-            return draw_graph(ax, places, shown, extent.label, self._ends, limits)
+            return draw_graph(ax, places, shown, extent.label, self._along, limits)
         scale, caption, reach = self.scale(extent), "", None
         lower, upper = view.extent if view else solution.domain.bounds
         if moves is not None and extent.moves is not None:
@@ -168,7 +171,8 @@ class Picture:
                 scale = _draw_deformed(ax, view, shape, pixels, scale)
         if caption:
             ax.set_title(f"{view.title}, {caption}" if view and view.title else caption)
-        bar = bar or _color_bar(ax, scale, extent.label, _overflow(extent.ends, scale))
+        if bar in (None, "beside"):
+            bar = _color_bar(ax, scale, extent.label, _overflow(extent.ends, scale), bool(bar))
         if self._contours is not None and not self._is_flat(extent):
             span = np.clip(extent.span, *scale.get_clim())
             draw_contours(ax, shape, shown, self._contours, span, wraps, bar)
@@ -180,7 +184,7 @@ class Picture:
         """Unit points; there the expression, the part to show and any moves; and their extent."""
         quantity, moves = Quantity(solution, self._expression, cut=self.is_graph), None
         if self.is_graph:
-            points, self._ends = graph_points(solution, quantity, self._window)
+            points, self._along = graph_points(solution, quantity, self._window)
             values = _scalars(quantity(points, near(0.0)).squeeze())  # As of a gradient.
         else:
             if self.view:
@@ -406,10 +410,12 @@ def _continued(values: Array) -> Array:
     return result.clip(np.nanmin(values), np.nanmax(values))
 
 
-def _color_bar(ax: Any, scale: Any, label: str, extend: str = "neither") -> Any:
+def _color_bar(
+    ax: Any, scale: Any, label: str, extend: str = "neither", beside: bool = False
+) -> Any:
     """Beside the picture, or below one that is too flat for that."""
     box = ax.get_position().transformed(ax.figure.transSubfigure)
-    is_below = ax.name != "3d" and box.height < _FLAT * box.width
+    is_below = not beside and ax.name != "3d" and box.height < _FLAT * box.width
     options: dict[str, Any] = {"aspect": min(25, 30 * box.height / box.width), "pad": 0.03}
     if ax.name == "3d":
         options = {"shrink": 0.7, "pad": 0.1}
