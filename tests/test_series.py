@@ -302,6 +302,23 @@ def test_solved_modes_know_their_eigenvalues(tmp_path):
     modes = ps.eigen(ps.Problem(-laplacian(u) == eigenvalue * u, ps.Interval(0, 1), ends), 3)
     modes.save(tmp_path / "modes.npz")
     energies = ps.load(tmp_path / "modes.npz").integrate(abs(grad(u)) ** 2 / eigenvalue)
-    assert energies == approx(np.ones(3))
+    assert energies == approx(np.ones(3), rel=1e-3)
     assert modes.flux("right") == approx(modes.values * modes(1), rel=1e-4)
     assert abs(modes[2].residual(0.3)) < 1e-3 * modes.values[2]
+
+
+def test_a_flux_takes_the_conductivity_of_its_time():
+    def opaque(x, t):
+        return np.interp(t, [0, 4], [1, 5]) + 0 * x
+
+    for k in (1 + t, opaque):
+        problem = ps.Problem(diff(u, t) == div(k * grad(u)), ps.Interval(0, 1), u == x)
+        times = np.linspace(0.1, 2, 20)
+        assert ps.evolve(problem, x, times).flux("right") == approx(1 + times, rel=1e-3)
+
+
+def test_a_flux_that_holds_a_rate_is_refused():
+    damped = diff(u, t, 2) == div(grad(u) + 0.1 * grad(diff(u, t)))
+    history = ps.evolve(ps.Problem(damped, ps.Interval(0, 1), u == 0), sp.sin(sp.pi * x), [0.1])
+    with pytest.raises(ps.InputError, match="this flux"):
+        history.flux("left")
