@@ -303,7 +303,9 @@ def test_solved_modes_know_their_eigenvalues(tmp_path):
     modes.save(tmp_path / "modes.npz")
     energies = ps.load(tmp_path / "modes.npz").integrate(abs(grad(u)) ** 2 / eigenvalue)
     assert energies == approx(np.ones(3), rel=1e-3)
-    assert modes.flux("right") == approx(modes.values * modes(1), rel=1e-4)
+    assert modes.flux("right") == approx(
+        modes.values * modes(1), rel=1e-3
+    )  # Modes are good to √tol.
     assert abs(modes[2].residual(0.3)) < 1e-3 * modes.values[2]
 
 
