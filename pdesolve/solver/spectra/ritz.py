@@ -65,7 +65,9 @@ def _ritz(process: Arnoldi, count: int, accuracy: float) -> tuple[Array, Array]:
     while True:
         process.grow(size)
         square, below = np.split(process.matrix, [process.done])
-        is_hermitian = abs(square - square.conj().T).max() < 1e-13 * abs(square).max()
+        is_hermitian = (
+            abs(square - square.conj().T).max() < max(1e-13, 0.01 * accuracy**2) * abs(square).max()
+        )
         values, mixes = np.linalg.eigh(square) if is_hermitian else np.linalg.eig(square)
         order = np.argsort(-abs(values))[:count]
         order = order[abs(values[order]) > 1e-13 * abs(values).max()]

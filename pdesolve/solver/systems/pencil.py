@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
-from scipy import sparse
 
-from pdesolve.arrays import Array
+from pdesolve.arrays import Array, adding
 from pdesolve.equations.calculus import Slot, slope
 from pdesolve.equations.model import Model
 from pdesolve.equations.symbols import eigenvalue, symbols_in
@@ -98,6 +97,24 @@ class Coefficients:
                     self.unit = min(self.unit, (sizes[field] / mass) ** (1 / power))
 
 
+class Blocks:
+    """A matrix with `blocks` at the first of some rows and columns. The diagonal comes first."""
+
+    def __init__(self, rows: Array, columns: Array, blocks: Array) -> None:
+        self._count, self._columns, self._blocks = rows.max() + 1, columns[: len(blocks)], blocks
+        self._adding = adding(rows[: len(blocks)], self._count)
+
+    def __matmul__(self, vectors: Array) -> Array:
+        given = np.ascontiguousarray(vectors).reshape(self._count, -1, vectors.shape[1])
+        if len(self._blocks) == self._count:
+            return (self._blocks @ given).reshape(vectors.shape)
+        found = (self._blocks @ given[self._columns]).reshape(len(self._blocks), -1)
+        return (self._adding @ found).reshape(vectors.shape)
+
+    def diagonal(self) -> Array:
+        return np.einsum("nii->ni", self._blocks[: self._count]).ravel()
+
+
 class Pencil:
     """Vectors (n × size, k) mix the functions of the spaces. `unit` is a typical s.
 
@@ -130,7 +147,9 @@ class Pencil:
         self._mixes = np.linalg.inv(nodes[:, None] ** self.powers) / unit ** np.c_[[*self.powers]]
         changes = np.array(found[1:]) - found[0]
         self._blocks = [blocks, *np.tensordot(self._mixes[1:, 1:], changes, 1)]
-        self.parts = dict(zip(self.powers, map(self._matrix, self._blocks)))
+        self.parts = {
+            k: Blocks(self._rows, self._columns, b) for k, b in zip(self.powers, self._blocks)
+        }
         weights = sum(abs(self.parts[k].diagonal()) * unit**k for k in kind.powers)
         self.weights = weights + 1e-14 * weights.max() * (weights == 0)
 
@@ -139,12 +158,6 @@ class Pencil:
         for key in (each for each in kind.keys if each in jacobian.means):
             inside[:, key[0].field] += jacobian.times(key, self._functions[:, key[1].field])
         return (self._functions @ self.tables.moments(inside).mT).sum(axis=1)
-
-    def _matrix(self, blocks: Array) -> sparse.bsr_array:
-        rows, count = self._rows[: len(blocks)], len(self.tables)
-        order, starts = np.argsort(rows, kind="stable"), np.r_[0, np.bincount(rows).cumsum()]
-        shape = [count * blocks.shape[1]] * 2
-        return sparse.bsr_array((blocks[order], self._columns[order], starts), shape=shape)
 
     def inverse(self, shift: complex) -> Operator:
         blocks = self._blocks[0] + 0 * shift

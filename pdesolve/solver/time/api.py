@@ -19,6 +19,7 @@ from pdesolve.solver.progress import Display
 from pdesolve.solver.runs import Options, deadline_of, short_of
 from pdesolve.solver.systems.pairs import stack_of
 from pdesolve.solver.time.data import Initial
+from pdesolve.solver.time.panels import Unstable
 from pdesolve.solver.time.projection import Projection
 from pdesolve.solver.time.runs import stepped
 from pdesolve.solver.time.setup import Setup
@@ -72,7 +73,10 @@ def evolve(
 
 def _projected(setup: Setup, budget: float, display: Display) -> tuple[History, str | None]:
     method = Projection(setup, budget)
-    level, _, roots, report, obstacle = method.run(display)
+    try:
+        level, _, roots, report, obstacle = method.run(display)
+    except Unstable:
+        return stepped(setup, budget, display)
     states = level.states(slice(None))
     if setup.starts_at_zero:
         states = np.concatenate([setup.initial.on(level.tables)[0][0], states], axis=2)

@@ -76,6 +76,7 @@ class Following:
         before, old = self.tables, self.stack(functions)
         rows = {branch: row for row, branch in enumerate(self._leaves)}
         least = 0.1 / len(rows) ** 0.5 / 2.0**self._degree
+        least *= min(self.tables.model.halves) > 0  # A pressure would jump, to mend the divergence.
         idle = [
             each
             for each in self._twigs(self.roots)

@@ -11,7 +11,6 @@ from pdesolve.arrays import Array
 from pdesolve.errors import ConvergenceError
 from pdesolve.results.history import History
 from pdesolve.results.series import Stack
-from pdesolve.solver.systems.linearisation import Linearisation
 from pdesolve.solver.systems.modes import centred, check_balance
 from pdesolve.solver.systems.tables import Tables
 from pdesolve.solver.time.following import Following
@@ -20,7 +19,7 @@ from pdesolve.solver.time.steps import HIGHEST, Past, Stepper
 
 _PER_STEP = 0.15
 """The share of the tolerance that one step may add."""
-_LENIENCE = 0.6
+_LENIENCE = 0.75
 """Soon after a start, errors may be larger by this power of the wait for the next answer."""
 _TIDY = 20
 """After so many steps, patches are joined even if none needs splitting."""

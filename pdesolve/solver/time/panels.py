@@ -19,6 +19,10 @@ _STIFF = 20.0
 """Beyond this rate times half a step, quadrature gives way to integration by parts."""
 
 
+class Unstable(Exception):
+    """Rounding would spoil a sum of modes."""
+
+
 class Panels(NamedTuple):
     """Between `edges` (m + 1,), the loads are `shapes` (length, r) @ `series` (m, r, DEGREE + 1)."""
 
@@ -89,7 +93,7 @@ def steady(load: Array, end: float) -> Panels:
 
 
 def response(
-    matrices: Sequence[Array], loads: Array, panels: Panels, start: Array, times: Array
+    matrices: Sequence[Array], loads: Array, panels: Panels, start: Array, times: Array, tol: float
 ) -> tuple[list[Array], float]:
     """y and its derivatives (size, times), if Σ matrices[k] y⁽ᵏ⁾ = loads @ the panels' multiples.
 
@@ -98,9 +102,8 @@ def response(
     *lower, mass = matrices
     size, order = len(mass), len(lower)
     loads, *lower = (np.linalg.solve(mass, each) for each in (loads, *lower))
-    rates, modes, given = _diagonalised(
-        lower, np.c_[np.pad(loads, [(size * (order - 1), 0), (0, 0)]), start]
-    )
+    vectors = np.c_[np.pad(loads, [(size * (order - 1), 0), (0, 0)]), start]
+    rates, modes, given = _well_diagonalised(lower, vectors, tol, times[-1])
     loads, state = given[:, :-1], given[:, -1]
     moments = np.union1d(panels.edges, times)
     places = np.searchsorted(panels.edges, moments[:-1], "right") - 1
@@ -127,6 +130,24 @@ def response(
     found = [*np.split(modes @ states, order), modes[-size:] @ slopes]
     powers = (abs(states) ** 2).max(axis=1) * (abs(modes[:size]) ** 2).sum(axis=0)
     return found, float(np.sqrt(powers @ rates.imag**2 / (powers.sum() + 1e-300)))
+
+
+def _well_diagonalised(
+    lower: Sequence[Array], vectors: Array, tol: float, end: float
+) -> tuple[Array, Array, Array]:
+    """Strong drift makes the modes nearly dependent. A tiny random change parts them.
+
+    See Davies, Approximate diagonalization, SIAM J. Matrix Anal. Appl. 29 (2008).
+    """
+    size, order = len(lower[0]), len(lower)
+    noise = np.random.default_rng(size).standard_normal((size, size)) / size**0.5 / end**order
+    for share in (0, 0.02 * tol):
+        rates, modes, given = _diagonalised([lower[0] + share * noise, *lower[1:]], vectors)
+        units = np.repeat(end ** np.arange(order), size)[:, None]
+        terms = np.linalg.norm((abs(modes) @ abs(given) * units)[:size], axis=0)
+        if (1e-15 * terms <= 0.1 * tol * np.linalg.norm(vectors * units, axis=0)).all():
+            return rates, modes, given
+    raise Unstable
 
 
 def _diagonalised(lower: Sequence[Array], vectors: Array) -> tuple[Array, Array, Array]:

@@ -138,17 +138,19 @@ class Projection(Pairs[Motion]):
         start, missed = setup.initial.on(tables)
         first = np.hstack([pencil.vectors(each) for each in start[: max(pencil.powers)]])
         times = np.union1d(setup.times, self._probes)
-        expected, found = self.best[1].max() if self.best else 1.0, None
+        expected, before = self.best[1].max() if self.best else 1.0, np.inf
         for basis, rates, change in self._projected(pencil, first, self._loads(pencil), times):
-            if change <= _SETTLED * max(setup.tol, expected):
+            # What the patches do not resolve of a wave never settles.
+            is_level, before = 0.6 * before < change < 0.01, change
+            if is_level or change <= _SETTLED * max(setup.tol, expected):
                 found = Motion(setup, pencil, basis, rates, self._probes, times)
                 misses = setup.misses(tables, missed) / found.scales.max() ** 2
                 found.local = np.sqrt(found.local**2 + misses)
                 found.errors, found.floor = found.parts.sum(keepdims=True) + change, 1e-13
-                if change <= _SETTLED * max(setup.tol, expected := found.parts.sum()):
-                    break
-        assert found is not None
-        return found
+                expected = found.parts.sum()
+                if change <= max(_SETTLED * max(setup.tol, expected), is_level * 2 * expected):
+                    return found
+        raise AssertionError
 
     def measured(self, fine: Motion, coarse: Motion) -> Array:
         worst = 0.0
@@ -224,7 +226,7 @@ class Projection(Pairs[Motion]):
             matrices = [small.get(k, 0 * small[0]) for k in range(order + 1)]
             with np.errstate(all="ignore"):
                 rates, frequency = response(
-                    matrices, basis.conj().T @ panels.shapes, panels, begin, times
+                    matrices, basis.conj().T @ panels.shapes, panels, begin, times, setup.tol
                 )
             rates = rates if np.iscomplexobj(basis) else [each.real for each in rates]
             if not np.isfinite(rates[0]).all() or abs(rates[0]).max() > 1e140:
