@@ -140,6 +140,7 @@ class Evaluator:
         known: the value and the size of parameters that another evaluator has found.
         """
         self.known = dict(known or {})
+        self.used: set[str] = set()  # The parameters that some expression has named.
         self.names = vocabulary.VARIABLES | vocabulary.CONSTANTS
         self._parameters = {**dict.fromkeys(self.known, ("", None)), **parameters}
         self._functions = {**vocabulary.FUNCTIONS, **functions}
@@ -232,6 +233,7 @@ class Evaluator:
         if name in self._indices:
             return self._indices[name]
         if name in self._parameters:
+            self.used.add(name)
             return self.parameter(name)
         if name in self.names:
             return self.names[name]

@@ -9,10 +9,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import sympy as sp
+
+from pdesolve.arrays import Array
+from pdesolve.equations.program import number
 from pdesolve.errors import InputError
 from pdesolve.features.activations import ACTIVATIONS
 from pdesolve.features.ridge import BASES, OFFSET_RULES
-from pdesolve.problemfile.expressions import suggestion
+from pdesolve.problemfile.expressions import Evaluator, suggestion
 from pdesolve.problemfile.vocabulary import VARIABLES
 from pdesolve.solver.choice import FORMS
 
@@ -23,6 +28,7 @@ CHOICES: dict[str, Collection[str]] = {
     "offsets": OFFSET_RULES,
 }
 OPTIONS = (*CHOICES, "max_seconds")
+KIND_KEYS = {"eigen": ("count", "near"), "time": ("initial", "rate", "times")}
 KEYS = (
     "title",
     "unknowns",
@@ -34,6 +40,8 @@ KEYS = (
     *OPTIONS,
     "goals",
     "guess",
+    *KIND_KEYS["eigen"],
+    *KIND_KEYS["time"],
     "parameters",
     "boundary",
     "interfaces",
@@ -43,7 +51,7 @@ KEYS = (
     "answer",
 )
 _KINDS = {str: "text in quotes", dict: "a table", list: "an array", bool: "true or false, unquoted"}
-ANSWER_KEYS = ("source", "exact", "values")
+ANSWER_KEYS = ("source", "exact", "values", "eigenvalues", "accuracy")
 
 
 @contextmanager
@@ -84,3 +92,18 @@ def typed(table: dict[str, Any], key: str, kind: type, default: Any) -> Any:
     if not isinstance(value, kind):
         raise InputError(f"{key}: Expected {_KINDS[kind]}.")
     return value
+
+
+def number_of(evaluator: Evaluator, key: str, given: Any) -> complex:
+    value = evaluator.value(key, given)
+    if not isinstance(value, sp.Expr) or not value.is_number:
+        raise InputError(f"{key}: Expected a number, not {given!r}.")
+    return number(value)
+
+
+def reals_of(evaluator: Evaluator, key: str, given: Any) -> Array:
+    value = evaluator.value(key, given)
+    try:
+        return np.array(value, dtype=float)
+    except (TypeError, ValueError):
+        raise InputError(f"{key}: Expected real numbers, not {given!r}.") from None

@@ -20,6 +20,7 @@ from pdesolve.equations.lowering import MissingPieceError
 from pdesolve.equations.problem import Problem
 from pdesolve.equations.program import number
 from pdesolve.equations.selectors import selector
+from pdesolve.equations.symbols import eigenvalue, t
 from pdesolve.equations.tables import Table
 from pdesolve.equations.tensors import TensorLowering, lowering_for
 from pdesolve.errors import InputError, PDESolveError
@@ -77,13 +78,13 @@ class Outputs(Mapping[str, Callable[[Any], Value]]):
         values: dict[str, Value | None] = dict.fromkeys(self)
         for name in self:
             try:
-                values[name] = _plain(name, evaluator)
+                values[name] = _plain(name, evaluator, solution)
             except PDESolveError as error:
                 errors[str(error)] = error
         return values, list(errors.values())
 
     def _one(self, name: str, solution: Any) -> Value:
-        return _plain(name, self._evaluator(solution))
+        return _plain(name, self._evaluator(solution), solution)
 
     def _evaluator(self, solution: Any) -> Evaluator:
         texts = {name: (f"outputs.{name}", text) for name, text in self._texts.items()}
@@ -112,9 +113,9 @@ class _Measuring(Evaluator):
         return super()._callee(node)
 
 
-def _plain(name: str, evaluator: Evaluator) -> Value:
+def _plain(name: str, evaluator: Evaluator, solution: Any) -> Value:
     def plain(value: Any) -> Value:
-        if isinstance(value := _worked_out(value), tuple):
+        if isinstance(value := _dated(_worked_out(value), solution), tuple):
             return tuple(map(plain, value))
         if not isinstance(value, sp.Expr) or not value.is_number:
             raise InputError(
@@ -126,6 +127,19 @@ def _plain(name: str, evaluator: Evaluator) -> Value:
     value = evaluator.parameter(name)
     with naming(f"outputs.{name}"):
         return plain(value)
+
+
+def substituted(value: Any, numbers: Mapping[sp.Symbol, Any]) -> Any:
+    """A formula, or a tuple of them, with numbers for some symbols."""
+    if isinstance(value, tuple):
+        return tuple(substituted(each, numbers) for each in value)
+    return value.subs(numbers) if isinstance(value, sp.Expr) and numbers else value
+
+
+def _dated(value: Any, solution: Any) -> Any:
+    """With the time or the eigenvalue that is the solution's own."""
+    own = {t: getattr(solution, "time", None), eigenvalue: getattr(solution, "eigenvalue", None)}
+    return substituted(value, {key: each for key, each in own.items() if each is not None})
 
 
 def _worked_out(value: Any) -> Any:
@@ -167,14 +181,16 @@ def _flux(solution: Any, over: Any = None, of: Any = None) -> Any:
 
 def _value(solution: Any, expression: Any, at: Any = None) -> Any:
     domain = solution.domain
-    at = at if isinstance(at := _worked_out(at), tuple) else (at,)
+    given = at if isinstance(at := _worked_out(at), tuple) else (at,)
+    at = _dated(given, solution)
     is_real = all(isinstance(c, sp.Expr) and c.is_number and c.is_real for c in at)
     if len(at) != domain.dim or not is_real:
         example = ", ".join(["0.5"] * domain.dim)
         raise InputError(f"Give a point, as in u({example}) or value(grad(u), at=({example})).")
     point = tuple(map(number, at))
-    # A point that follows from other outputs is not known until there is a solution.
-    if not getattr(solution, "has_answered", False) and not domain.contains(*point):
+    # A point that moves, or follows from other outputs, is not known until there is a solution.
+    is_known = not isinstance(solution, _Rehearsal) or (at == given and not solution.has_answered)
+    if is_known and not domain.contains(*point):
         raise InputError(f"The point {point} is outside the domain. Choose one in it.")
     return _exact((solution if expression is u else solution[expression])(*point))
 
@@ -185,6 +201,8 @@ class _Rehearsal:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.domain, self.has_answered = problem, problem.domain, False
         self._numbers = (1 + n**-0.5 for n in itertools.count(2))
+        self.time = next(self._numbers) if problem.kind == "time" else None
+        self.eigenvalue = next(self._numbers) if problem.kind == "eigen" else None
 
     def __call__(self, *point: float) -> Any:
         return self[u](*point)
@@ -232,11 +250,24 @@ class _Rehearsal:
     argmin = argmax
 
 
+def check_variables(expression: Expression, problem: Problem) -> None:
+    """Refuse a time or an eigenvalue that the problem does not have."""
+    for name, kind in (("t", "time"), ("eigenvalue", "eigen")):
+        if name in expression.variables and problem.kind != kind:
+            raise InputError(
+                f"{name} has no value, as no equation or condition holds it. Define it under "
+                "[parameters]."
+            )
+    if any(each.kind == "rate" and each.has_unknown for each in expression.walk()):
+        raise InputError("A derivative in time is not kept. Write what the equation gives for it.")
+
+
 def checked_expression(value: Any, problem: Problem) -> Any:
     """Refuse what no solution of this problem could be put into. Gives a formula of its shape."""
     if not is_mathematical(value):
         raise InputError(f"Expected an expression such as u or -grad(u), not {value!r}.")
     expression, dim = as_expression(value), problem.domain.dim
+    check_variables(expression, problem)
     lowering = lowering_for(
         expression, problem.fields, dim, expression.regions, problem.axisymmetric
     )

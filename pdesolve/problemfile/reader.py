@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -26,7 +26,14 @@ from pdesolve.errors import InputError
 from pdesolve.features.checks import checked_choice, checked_size
 from pdesolve.geometry.domain import Domain
 from pdesolve.geometry.nearest import NearestFace
-from pdesolve.problemfile.answers import Reference, exact_of, fraction, reference_of
+from pdesolve.problemfile.answers import (
+    Reference,
+    eigenvalues_of,
+    exact_of,
+    fraction,
+    reference_of,
+    timed,
+)
 from pdesolve.problemfile.columns import read_columns
 from pdesolve.problemfile.expressions import Evaluator, suggestion
 from pdesolve.problemfile.keys import (
@@ -37,8 +44,10 @@ from pdesolve.problemfile.keys import (
     check_keys,
     checked_name,
     naming,
+    reals_of,
     typed,
 )
+from pdesolve.problemfile.kinds import check_own_keys, check_unhidden, kind_options
 from pdesolve.problemfile.outputs import Outputs, checked_expression
 from pdesolve.problemfile.unknowns import check_used, declared, guess_of
 from pdesolve.problemfile.vocabulary import FUNCTIONS, UNRESERVED, replacements
@@ -53,7 +62,7 @@ class ProblemFile:
     """A problem, its tolerance, and what is known of its answer.
 
     exact: a formula or, unless the one unknown is a scalar, formulas or tuples by its name.
-    options: the other keywords that the file gives to `solve`.
+    options: the other keywords that the file gives to its `solver`.
     outputs: by name, functions of a solution. goals: the names of those that `tol` bounds.
     fields, plot: what it gives to `export` as `fields`, and to `plot` as keywords.
     source: where that answer comes from.
@@ -74,6 +83,12 @@ class ProblemFile:
     outputs: Outputs
     fields: dict[str, Any]
     plot: dict[str, Any]
+
+    @property
+    def solver(self) -> Callable[..., Any]:
+        """`solve`, `eigen` or `evolve`, as in `case.solver(case.problem, **case.options)`."""
+        name = {"steady": "solve", "eigen": "eigen", "time": "evolve"}[self.problem.kind]
+        return getattr(pdesolve, name)
 
 
 def read_problem(
@@ -98,7 +113,10 @@ class Document:
             self.text = _text(self.path)
 
     def read(self, **changes: Mapping[str, Any]) -> ProblemFile:
-        """With some keys of the tables that `changes` name replaced or added. None keeps one."""
+        """With some keys of the tables that `changes` name replaced or added. None keeps one.
+
+        `top` names the keys above all tables. The known values do not hold with those changed.
+        """
         with naming(self.path):
             return _Reader(self, changes).read()
 
@@ -120,8 +138,11 @@ class _Reader:
             raise InputError("The file is empty. It needs an equation, a domain and a boundary.")
         check_keys(self.table, KEYS, "")
         for section, entries in changes.items():
-            self._change(section, entries)
+            self.table.update(entries) if section == "top" else self._change(section, entries)
+        check_unhidden(self.table)
         self.answer = typed(self.table, "answer", dict, {})
+        for key in ("values", "eigenvalues") if changes.get("top") else ():
+            self.answer.pop(key, None)
         check_keys(self.answer, ANSWER_KEYS, "answer.")
         self.axisymmetric = self._axisymmetric()
         self.parameters = self._parameters()
@@ -165,6 +186,8 @@ class _Reader:
             equation, domain, bc, axisymmetric=self.axisymmetric, interfaces=interfaces
         )
         check_used(unknowns, problem)
+        check_own_keys(self.table, problem.kind)
+        own = kind_options(self.evaluator, self.table, problem)
         outputs = self._outputs(problem)
         goals = self._goals(outputs)
         fields = typed(self.table, "fields", dict, {}).items()
@@ -174,10 +197,10 @@ class _Reader:
             problem=problem,
             tol=fraction(self.evaluator, "tol", self.table["tol"]) if "tol" in self.table else None,
             exact=exact_of(self.evaluator, self.answer, problem),
-            references=self._references(problem, outputs),
+            references=tuple(self._references(problem, outputs, own)),
             source=" ".join(typed(self.answer, "source", str, "").split()),
             text=self.text,
-            options=self._options([outputs[name] for name in goals]) | self._guess(problem),
+            options=self._options([outputs[name] for name in goals]) | self._guess(problem) | own,
             goals=goals,
             outputs=outputs,
             fields={n: self._expression(f"fields.{n}", given, problem) for n, given in fields},
@@ -199,17 +222,23 @@ class _Reader:
     def _guess(self, problem: Problem) -> dict[str, Any]:
         if "guess" in self.table:
             return {"guess": guess_of(self.evaluator, self.table["guess"], problem)}
-        for section in () if problem.is_linear else ("parameters", "outputs"):
+        for section in (
+            () if problem.is_linear or problem.kind != "steady" else ("parameters", "outputs")
+        ):
             if "guess" in self.table.get(section, ()):
                 raise InputError(f"{section}.guess: Move it above the first [table] of the file.")
         return {}
 
-    def _references(self, problem: Problem, outputs: Outputs) -> tuple[Reference, ...]:
+    def _references(
+        self, problem: Problem, outputs: Outputs, own: dict[str, Any]
+    ) -> Iterator[Reference]:
+        if problem.kind == "eigen":
+            yield from eigenvalues_of(self.evaluator, self.answer, own["count"])
         part = partial(self._part, domain=problem.domain)
-        return tuple(
-            reference_of(self.evaluator, f"answer.values[{index}]", given, problem, outputs, part)
-            for index, given in enumerate(typed(self.answer, "values", list, []), start=1)
-        )
+        for index, given in enumerate(typed(self.answer, "values", list, []), start=1):
+            key = f"answer.values[{index}]"
+            reference = reference_of(self.evaluator, key, given, problem, outputs, part)
+            yield timed(self.evaluator, key, given, reference, own.get("times"))
 
     def _options(self, goals: list[Any]) -> dict[str, Any]:
         options = {key: self.table[key] for key in OPTIONS if key in self.table}
@@ -260,30 +289,23 @@ class _Reader:
             if key in given
         }
         if "scale" in given:
-            scale = self._reals("plot.scale", given["scale"])
+            scale = reals_of(self.evaluator, "plot.scale", given["scale"])
             if scale.ndim or not 0 < scale < np.inf or "deform" not in given:
                 raise InputError('plot.scale: Expected a positive number, beside deform = "d".')
             options["scale"] = float(scale)
         if "window" in given:
-            corners = self._reals("plot.window", given["window"])
+            corners = reals_of(self.evaluator, "plot.window", given["window"])
             options["window"] = corners = corners[:, None] if corners.ndim == 1 else corners
             shapes = (2, min(domain.dim, 2)), (2, domain.dim)
             if corners.shape not in shapes or (corners[0] >= corners[1]).any():
                 ends = "end, like [0, 1]" if domain.dim == 1 else "corner of a box"
                 raise InputError(f"plot.window: Expected a lower and an upper {ends}.")
         if "contours" in given:
-            levels = self._reals("plot.contours", given["contours"])
+            levels = reals_of(self.evaluator, "plot.contours", given["contours"])
             if levels.ndim > 1 or not (levels.ndim or (levels % 1 == 0 and 0 < levels <= 1000)):
                 raise InputError("plot.contours: Expected a count up to 1000, or a list of levels.")
             options["contours"] = levels.tolist() if levels.ndim else int(levels)
         return options
-
-    def _reals(self, key: str, given: Any) -> Any:
-        value = self.evaluator.value(key, given)
-        try:
-            return np.array(value, dtype=float)
-        except (TypeError, ValueError):
-            raise InputError(f"{key}: Expected real numbers, not {given!r}.") from None
 
     def _parameters(self) -> dict[str, tuple[str, Any]]:
         parameters = {}

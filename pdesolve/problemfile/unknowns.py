@@ -1,20 +1,22 @@
-"""The `[unknowns]` of a problem file, and formulas for them: a guess, or the exact solution."""
+"""The `[unknowns]` of a problem file, and formulas for them: a start, or the exact solution."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
 
 from pdesolve.equations.expression import Expression, as_expression
+from pdesolve.equations.fields import Unknown
 from pdesolve.equations.language import unknown
 from pdesolve.equations.problem import Problem
-from pdesolve.equations.symbols import NORMALS, symbols_in
+from pdesolve.equations.symbols import NORMALS, symbols_in, t
 from pdesolve.equations.tensors import TensorLowering
 from pdesolve.errors import InputError
 from pdesolve.problemfile.expressions import Evaluator
 from pdesolve.problemfile.keys import KEYS, checked_name, naming, typed
+from pdesolve.problemfile.outputs import check_variables, checked_expression, substituted
 from pdesolve.problemfile.vocabulary import FUNCTIONS, is_mathematical
 
 
@@ -23,7 +25,7 @@ def declared(table: dict[str, Any], parameters: Collection[str], dim: int) -> di
     unknowns = {}
     for name, kind in typed(table, "unknowns", dict, {}).items():
         key = f"unknowns.{name}"
-        if name in KEYS:
+        if name in KEYS and kind not in ("scalar", "vector"):
             raise InputError(f"{key}: Move {name} above the first [table] of the file.")
         if kind not in ("scalar", "vector"):
             raise InputError(f'{key}: Expected "scalar" or "vector", not {kind!r}.')
@@ -31,8 +33,12 @@ def declared(table: dict[str, Any], parameters: Collection[str], dim: int) -> di
         if name in parameters or name in FUNCTIONS:
             owner = "parameter" if name in parameters else "function"
             raise InputError(f"{key}: A {owner} has that name. Choose another.")
+        size = dim if kind == "vector" else None
         with naming(key):
-            unknowns[name] = unknown(name, dim if kind == "vector" else None)
+            is_free = name == "eigenvalue"  # In a file, though not in Python.
+            unknowns[name] = (
+                Expression("u", detail=Unknown(name, size)) if is_free else unknown(name, size)
+            )
     return unknowns
 
 
@@ -47,7 +53,18 @@ def guess_of(evaluator: Evaluator, given: Any, problem: Problem) -> dict[str, Ex
     return {name: as_expression(each) for name, each in formulas.items()}
 
 
-def by_unknown(evaluator: Evaluator, key: str, given: Any, problem: Problem) -> dict[str, Any]:
+def initial_of(evaluator: Evaluator, key: str, given: Any, problem: Problem) -> dict[str, Any]:
+    """Unlike a guess, it may vary by region or come from a grid, and a t in it is 0."""
+    return by_unknown(evaluator, key, given, problem, _initial)
+
+
+def by_unknown(
+    evaluator: Evaluator,
+    key: str,
+    given: Any,
+    problem: Problem,
+    checked: Callable[[Any, int | None, Problem], Any] | None = None,
+) -> dict[str, Any]:
     """A formula, or a tuple of them, for each unknown in a table. A lone unknown needs no table."""
     fields, found = problem.fields, {}
     sizes = {each.name: each.size for each in fields.unknowns}
@@ -61,8 +78,16 @@ def by_unknown(evaluator: Evaluator, key: str, given: Any, problem: Problem) -> 
             raise InputError(f"{own}: That is no unknown. This problem has {fields}.")
         value = evaluator.value(own, text)
         with naming(own):
-            found[name] = _formula(value, sizes[name], problem)
+            found[name] = (checked or _formula)(value, sizes[name], problem)
     return found
+
+
+def _initial(value: Any, size: int | None, problem: Problem) -> Expression:
+    if is_mathematical(value) and not (node := as_expression(value)).has_unknown:
+        is_sampled = node.regions or any(each.kind == "callable" for each in node.walk())
+        if is_sampled and np.shape(checked_expression(node, problem)) in ((), (size,)):
+            return node
+    return as_expression(substituted(_formula(value, size, problem), {t: 0}))
 
 
 def _formula(value: Any, size: int | None, problem: Problem) -> Any:
@@ -70,6 +95,7 @@ def _formula(value: Any, size: int | None, problem: Problem) -> Any:
     refusal = InputError(f"Expected {wanted} in the coordinates.")
     if not is_mathematical(value) or (node := as_expression(value)).has_unknown or node.regions:
         raise refusal
+    check_variables(node, problem)
     lowering = TensorLowering(problem.domain.dim, (), problem.fields, problem.axisymmetric)
     entries = lowering(node)
     formulas = [lowering.expanded(each) for each in np.ravel(entries)]

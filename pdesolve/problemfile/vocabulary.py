@@ -15,12 +15,14 @@ from pdesolve.equations.contacts import contact
 from pdesolve.equations.elastic import Elastic
 from pdesolve.equations.expression import Embedded, Expression, as_expression
 from pdesolve.equations.program import Program, number
-from pdesolve.equations.symbols import BY_NAME
+from pdesolve.equations.symbols import COORDINATES, NORMALS, eigenvalue, t
 from pdesolve.equations.tables import table
 from pdesolve.errors import InputError
 
-VARIABLES: dict[str, Any] = {**BY_NAME, "u": language.u}
-CONSTANTS: dict[str, Any] = {"pi": sp.pi, "π": sp.pi, "E": sp.E, "I": sp.I, "t": sp.Symbol("t")}
+VARIABLES: dict[str, Any] = {**{s.name: s for s in (*COORDINATES, *NORMALS)}, "u": language.u}
+# A file may give these names another meaning.
+CONSTANTS: dict[str, Any] = {"pi": sp.pi, "π": sp.pi, "E": sp.E, "I": sp.I}
+CONSTANTS |= {"t": t, "eigenvalue": eigenvalue}
 METHODS = ("translated", "scaled", "rotated")
 MATERIAL_ORDERS = {"strain": 1, "stress": 1, "von_mises": 2}  # They grow as such derivatives do.
 # Files older than these may have such a table.
