@@ -37,11 +37,15 @@ def picture(case):
 def draw(case):
     print(case.name, flush=True)
     try:
-        solution = ps.solve(case.problem, TOLERANCE, max_memory=2e9, progress=False, **case.options)
+        solution = case.solver(
+            case.problem, tol=TOLERANCE, max_memory=2e9, progress=False, **case.options
+        )
     except ps.ToleranceError as error:
         print(f"No picture: {error}")
         picture(case).unlink(missing_ok=True)
         return
+    if case.problem.kind != "steady":
+        solution = solution[-1]
     figure = solution.plot(**case.plot)
     figure.suptitle("")
     for axis in figure.axes:

@@ -8,12 +8,12 @@ from typing import Annotated, Any
 
 import typer
 
-from pdesolve.cli.arguments import assignments, plot_keys
+from pdesolve.cli.arguments import assignments, plot_keys, times_key
 from pdesolve.errors import InputError, PDESolveError
 from pdesolve.suite.reasons import reason
 
 app = typer.Typer(
-    help="Solve elliptic PDEs to a tolerance, with no mesh.",
+    help="Solve PDEs to a tolerance, with no mesh.",
     epilog="Exit status: 0 done, 1 no solution or tolerance missed, 2 bad input.",
     add_completion=False,
     no_args_is_help=True,
@@ -95,7 +95,8 @@ def solve(
         typer.Option(metavar="X[,Y[,Z]]", help="Print the unknowns at a point. May be repeated."),
     ] = None,
     out: Annotated[
-        Path | None, _file_option("Write the solution: .npz for ps.load, .vtu for ParaView.")
+        Path | None,
+        _file_option("Write the solution: .npz for ps.load; .vtu, or .pvd in time, for ParaView."),
     ] = None,
     plot: Plot = None,
     as_json: Json = False,
@@ -139,6 +140,18 @@ def solve(
     guess: Annotated[
         Path | None, _file_option("Start a nonlinear solve from a saved one.", "FILE.npz")
     ] = None,
+    count: Annotated[str | None, typer.Option(metavar="N", help="Find N eigenvalues.")] = None,
+    near: Annotated[
+        str | None, typer.Option(metavar="VALUE", help="Find the eigenvalues nearest to this.")
+    ] = None,
+    times: Annotated[
+        str | None,
+        typer.Option(metavar="T1,T2,...", help="Or FIRST:LAST:COUNT: the times to keep."),
+    ] = None,
+    initial: Annotated[
+        Path | None, _file_option("Start a problem in time from a saved solution.", "FILE.npz")
+    ] = None,
+    animate: Annotated[Path | None, _file_option("Write a film of the times.", "FILE.gif")] = None,
 ) -> None:
     """Solve one problem. Ctrl-C stops it with the best answer so far."""
     options = _given(
@@ -148,14 +161,17 @@ def solve(
         activation=activation,
         offsets=offsets,
         guess=guess,
+        initial=initial,
     )
+    stand_in = None if initial is None else 0  # So the file needs no initial of its own.
     changes = _changes(settings, outputs) | {
+        "top": _given(count=count, near=near, times=times_key(times), initial=stand_in),
         "fields": assignments("--field", fields),
         "plot": plot_keys(
             window, contours, expression=show, streamlines=streamlines, deform=deform, scale=scale
         ),
     }
-    _commands().solve(problem, tol, at or [], out, plot, as_json, options, changes)
+    _commands().solve(problem, tol, at or [], out, plot, animate, as_json, options, changes)
 
 
 @app.command()

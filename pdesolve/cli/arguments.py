@@ -18,6 +18,14 @@ def assignments(option: str, given: list[str] | None) -> dict[str, str]:
     return found
 
 
+def times_key(text: str | None) -> Any:
+    if text is None or ":" not in text:
+        return None if text is None else f"[{text}]"
+    if text.count(":") != 2:
+        raise InputError(f"--times takes 0.1,0.5,1 or FIRST:LAST:COUNT, not {text!r}.")
+    return dict(zip(("start", "stop", "count"), text.split(":")))
+
+
 def plot_keys(window: str | None, contours: str | None, **keys: Any) -> dict[str, Any]:
     if window is not None:
         ends = window.split(",")

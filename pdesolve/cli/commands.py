@@ -17,7 +17,8 @@ from pathlib import Path
 from typing import Any
 
 import pdesolve as ps
-from pdesolve.cli.output import print_json, print_table, printable, progress_bar, shown
+from pdesolve.cli.answers import print_answer
+from pdesolve.cli.output import print_json, print_table, printable, progress_bar
 from pdesolve.deadline import Deadline
 from pdesolve.errors import ConvergenceError, InputError, PDESolveError, ToleranceError
 from pdesolve.files import atomic_path
@@ -32,6 +33,7 @@ def solve(
     at: list[str],
     out: Path | None,
     plot: Path | None,
+    animate: Path | None,
     as_json: bool,
     options: dict[str, Any],
     changes: dict[str, dict[str, Any]],
@@ -43,23 +45,24 @@ def solve(
     is_mesh = out is not None and out.suffix.lower() != ".npz"
     if changes["fields"] and not is_mesh:
         raise InputError("--field needs a mesh file to go into. Add --out, such as --out u.vtu.")
-    if changes["plot"] and plot is None:
+    if changes["plot"] and plot is None and animate is None:
         raise InputError("The options of a picture need a file. Add --plot, such as --plot u.png.")
     case = Document(catalogue.locate(target)).read(**changes)
     points = [_point(text, case.problem.domain) for text in at]
-    check_output(out, case.inputs)
-    if out is not None and is_mesh:
+    _check_kind(kind := case.problem.kind, options, animate)
+    check_output(out, case.inputs, (".npz", ".pvd") if kind == "time" else ())
+    if out is not None and is_mesh and kind != "time":
         from pdesolve.results.formats import format_of
 
         format_of(out)
     check_output(plot, case.inputs, _PICTURES)
-    if "guess" in options:
-        options = options | {"guess": ps.load(options["guess"])}
-    solver = ps.solve  # Loads the solver, which is no part of its time.
+    check_output(animate, case.inputs, (".gif",))
+    options = options | {k: _saved_state(options[k]) for k in options.keys() & ("guess", "initial")}
+    solver = case.solver  # Loads the solver, which is no part of its time.
     start, missed = time.perf_counter(), None
     try:
         with _interruptible(), naming(case.inputs[0]):
-            solution = solver(case.problem, tol or case.tol, **(case.options | options))
+            solution = solver(case.problem, tol=tol or case.tol, **(case.options | options))
     except ToleranceError as error:
         if error.solution is None:
             raise
@@ -69,42 +72,22 @@ def solve(
             print_json({"name": case.name, "converged": False, "reached": error.reached})
         raise
     seconds = time.perf_counter() - start
-    values = [_values(solution, point) for point in points]
-    estimate, unknowns = float(solution.error_estimate), int(solution.report.unknowns)
-    outputs, errors = case.outputs.measured(solution)
-    if as_json:
-        print_json(
-            {
-                "name": case.name,
-                "converged": missed is None,
-                "error_estimate": estimate,
-                "values": [each if len(each) > 1 else each.popitem()[1] for each in values],
-                "outputs": outputs,
-                "unknowns": unknowns,
-                "patches": len(solution.patches),
-                "seconds": seconds,
-            }
-        )
-    else:
-        print(printable(f"{case.name}: {case.title}" if case.title else case.name))
-        for point, found in zip(points, values):
-            for name, value in found.items():
-                print(f"{name}{shown(tuple(point), 15)} = {shown(value)}")
-        for name, output in outputs.items():
-            print(printable(f"{name} = {shown(output)}"))
-        print(f"error estimate {estimate:.1e}, {unknowns:,} unknowns, {seconds:.3g} s")
+    errors = print_answer(case, solution, points, seconds, missed is None, as_json)
     if out is not None:
         with _collected(errors):
             solution.export(out, fields=case.fields) if is_mesh else solution.save(out)
     if plot is not None:
         with _collected(errors):
             _save_figure(solution.plot(**case.plot), plot)
+    if animate is not None:
+        with _collected(errors):
+            solution.animate(animate, **case.plot)
     if missed is not None:
         errors.append(missed)
     if errors:
-        kind = InputError if any(isinstance(e, InputError) for e in errors) else ToleranceError
+        failure = InputError if any(isinstance(e, InputError) for e in errors) else ToleranceError
         reasons = "\n".join(map(str, errors))
-        raise kind(reasons.replace("is this error's .solution", "is the one shown"))
+        raise failure(reasons.replace("is this error's .solution", "is the one shown"))
 
 
 @contextmanager
@@ -148,14 +131,16 @@ def compare(
 ) -> None:
     case = ps.read_problem(catalogue.locate(target), parameters)
     check_output(plot, case.inputs, _PICTURES)
-    shared = ("activation", "offsets", "guess")
+    _check_kind(case.problem.kind, options, None)
+    shared = ("activation", "offsets", "guess", "count", "near", "initial", "rate", "times")
     options = {key: value for key, value in case.options.items() if key in shared} | options
     is_partial = isinstance(case.exact, dict) and len(case.exact) < len(case.problem.fields.spans)
     with progress_bar() as progress:
         progress.add_task(printable(f"Comparing on {case.name}"), total=None)
-        comparison = ps.compare(
-            case.problem, tol or case.tol, None if is_partial else case.exact, **options
-        )
+        exact = None if is_partial else case.exact
+        if case.problem.kind == "eigen":
+            exact = [each.value for each in case.references] or None
+        comparison = ps.compare(case.problem, tol or case.tol, exact, **options)
     if as_json:
         print_json(comparison.to_dict())
     else:
@@ -252,11 +237,17 @@ def _point(text: str, domain: Any) -> list[float]:
     return point
 
 
-def _values(solution: Any, point: list[float]) -> dict[str, Any]:
-    """Each unknown, as a number or a tuple."""
-    unknowns = solution.fields.expressions
-    found = {str(u): (solution[u] if unknowns[1:] else solution)(*point).tolist() for u in unknowns}
-    return {name: tuple(each) if isinstance(each, list) else each for name, each in found.items()}
+def _saved_state(path: Path) -> Any:
+    """A saved solution, the last of a history, or the first of some modes."""
+    saved = ps.load(path)
+    return saved if isinstance(saved, ps.Solution) else saved[-isinstance(saved, ps.History)]
+
+
+def _check_kind(kind: str, options: dict[str, Any], animate: Path | None) -> None:
+    for key in () if kind == "steady" else options.keys() - {"max_seconds", "initial"}:
+        raise InputError(f"--{key} is for steady problems, with no t or eigenvalue. Leave it out.")
+    if animate is not None and kind != "time":
+        raise InputError("--animate is for problems in time. Draw this one with --plot.")
 
 
 def check_output(path: Path | None, inputs: Sequence[Path], suffixes: Sequence[str] = ()) -> None:

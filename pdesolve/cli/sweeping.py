@@ -48,6 +48,11 @@ def sweep(
         raise InputError(f"{', '.join(twice)} cannot be both set and varied. Keep one.")
     combinations = _combinations(varied)
     base = document.read(**changes, parameters=fixed | dict.fromkeys(varied))
+    if base.problem.kind != "steady":
+        raise InputError(
+            "sweep takes steady problems only, with no t or eigenvalue. Run pdesolve solve for "
+            "each value, with --set."
+        )
     if not base.outputs:
         raise InputError("There is nothing to tabulate. Add [outputs], or --output 'peak=max(u)'.")
     check_output(out, inputs := list(base.inputs), (".csv",))

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pdesolve.comparison import Row
+from pdesolve.results.report import Report
+from pdesolve.results.series import Series
 from pdesolve.suite.measures import Check
 
 if TYPE_CHECKING:
@@ -28,10 +30,11 @@ def pictures(
     """The solution as `plot` asks, its patches, and the convergence of both methods."""
     with _DRAWING:
         error = checks[0].error if has_exact else None
+        last = solution[-1] if isinstance(solution, Series) else solution
         return {
             "solution": png(solution.plot(**plot)),
-            "patches": png(solution.plot_patches()),
-            "convergence": png(_convergence(solution.report.history, error, fem)),
+            "patches": png(last.plot_patches()),
+            "convergence": png(_convergence(solution.report, error, fem)),
         }
 
 
@@ -47,22 +50,22 @@ def png(figure: Figure, width: int = 520) -> bytes:
     return packed.getvalue()
 
 
-def _convergence(history: Sequence[Any], error: float | None, fem: Sequence[Row]) -> Figure:
+def _convergence(report: Report, error: float | None, fem: Sequence[Row]) -> Figure:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(5.2, 4), layout="constrained")
     axis = figure.subplots()
-    rounds = [each for each in history if np.isfinite(each.estimate)]
+    rounds = [each for each in report.history if np.isfinite(each.estimate)]
     estimates = [max(each.estimate, 1e-16) for each in rounds]
     axis.loglog([each.unknowns for each in rounds], estimates, "o-C3", label="pdesolve, estimate")
     if error is not None:
-        axis.loglog(history[-1].unknowns, max(error, 1e-16), "*C3", ms=12, label="pdesolve, error")
+        axis.loglog(report.unknowns, max(error, 1e-16), "*C3", ms=12, label="pdesolve, error")
     if fem:
         kind = "distance to pdesolve" if error is None else "error"
         errors = [max(row.error or 0, 1e-16) for row in fem]
         axis.loglog([row.unknowns for row in fem], errors, "s-C0", label=f"{fem[0].method}, {kind}")
     low, high = np.log10(axis.get_xlim())
-    axis.set(xlabel="unknowns", ylabel="relative L² error")
+    axis.set(xlabel="unknowns", ylabel="relative error")
     axis.set_xlim(10 ** np.floor(low), 10 ** np.ceil(high))
     axis.tick_params(which="minor", labelbottom=False, labelleft=False)
     axis.grid(alpha=0.3)

@@ -15,7 +15,7 @@ from pdesolve.errors import InputError
 from pdesolve.fem import highest_order
 from pdesolve.problemfile.reader import ProblemFile, read_problem
 from pdesolve.suite.confirmation import verdict
-from pdesolve.suite.measures import Check, Sample, checks
+from pdesolve.suite.measures import Check, Sample, checks, sample_for
 from pdesolve.suite.pictures import pictures
 from pdesolve.suite.reasons import reason
 
@@ -112,7 +112,7 @@ def run_case(case: ProblemFile, options: Options) -> Result:
     tol = options.tol or case.tol or DEFAULT_TOL[case.problem.domain.dim]
     result = Result(case.name, case.title, case.source, case.text, tol=tol)
     try:
-        sample = Sample(case)
+        sample = sample_for(case)
         solution = _run(case, sample, tol, case.options, result, "failed")
         if case.problem.is_scalar and (seconds := options.prescribed_seconds):
             result.prescribed = other = Result(case.name)
@@ -141,10 +141,10 @@ def _run(
     short: str,
 ) -> Any:
     """The best solution, with its figures in `result`. `short` is the status if it misses `tol`."""
-    solve = pdesolve.solve  # Loads the solver, which is no part of its time.
+    solve = case.solver  # Loads the solver, which is no part of its time.
     start = time.perf_counter()
     try:
-        solution = solve(case.problem, tol, progress=False, **choices)
+        solution = solve(case.problem, tol=tol, progress=False, **choices)
     except pdesolve.ToleranceError as error:
         solution, result.status, result.message = error.solution, short, str(error)
     result.seconds = time.perf_counter() - start
