@@ -132,8 +132,8 @@ def compare(
     case = ps.read_problem(catalogue.locate(target), parameters)
     check_output(plot, case.inputs, _PICTURES)
     _check_kind(case.problem.kind, options, None)
-    shared = ("activation", "offsets", "guess", "count", "near", "initial", "rate", "times")
-    options = {key: value for key, value in case.options.items() if key in shared} | options
+    family = {key: value for key, value in case.options.items() if key in ("activation", "offsets")}
+    options = case.posing | family | options
     is_partial = isinstance(case.exact, dict) and len(case.exact) < len(case.problem.fields.spans)
     with progress_bar() as progress:
         progress.add_task(printable(f"Comparing on {case.name}"), total=None)

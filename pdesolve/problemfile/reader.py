@@ -40,6 +40,7 @@ from pdesolve.problemfile.keys import (
     ANSWER_KEYS,
     CHOICES,
     KEYS,
+    KIND_KEYS,
     OPTIONS,
     check_keys,
     checked_name,
@@ -89,6 +90,16 @@ class ProblemFile:
         """`solve`, `eigen` or `evolve`, as in `case.solver(case.problem, **case.options)`."""
         name = {"steady": "solve", "eigen": "eigen", "time": "evolve"}[self.problem.kind]
         return getattr(pdesolve, name)
+
+    @property
+    def posing(self) -> dict[str, Any]:
+        """The `options` that every method needs, finite elements too."""
+        keys = "guess", *KIND_KEYS.get(self.problem.kind, ())
+        return {key: value for key, value in self.options.items() if key in keys}
+
+    def estimate(self, answer: Any) -> float:
+        """Of the error that `tol` bounds, in what the `solver` gave."""
+        return float(max(answer.errors) if self.problem.kind == "eigen" else answer.error_estimate)
 
 
 def read_problem(

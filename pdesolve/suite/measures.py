@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 from scipy.stats import qmc
 
 from pdesolve.arrays import Array
@@ -123,7 +124,8 @@ class Spectrum(Sample):
         """The largest relative error; for a value of zero, relative to the largest value."""
         sizes = np.abs(wanted)
         sizes = np.where(sizes > 1e-9 * sizes.max(), sizes, sizes.max() or 1)
-        return float(np.max(abs(solution.values - wanted) / sizes))
+        gaps = abs(solution.values[:, None] - wanted) / sizes
+        return float(gaps[linear_sum_assignment(gaps**2)].max())  # Complex ones have no firm order.
 
 
 def sample_for(case: ProblemFile) -> Sample:

@@ -150,7 +150,7 @@ def _run(
     result.seconds = time.perf_counter() - start
     if solution is not None:
         result.unknowns = int(solution.report.unknowns)
-        result.error_estimate = float(solution.error_estimate)
+        result.error_estimate = case.estimate(solution)
         result.checks = checks(case, solution, tol, sample)
     missed = [check.label for check in result.checks if not check.passed]
     if missed and not result.message:
@@ -171,8 +171,7 @@ def _run_fem(
         if sample.exact is None and case.goals and solution.error_estimate > tol:
             solution = _in_norm(case, tol) or solution
         wanted = sample.values(solution) if sample.exact is None else sample.exact
-        guess = case.options.get("guess")
-        for run in refinements(case.problem, highest_order(dim), seconds, least=3, guess=guess):
+        for run in refinements(case.problem, highest_order(dim), seconds, least=3, **case.posing):
             error = sample.distance(run.solution, wanted)
             result.fem.append(Row(run.method, run.unknowns, run.seconds, error))
             result.fem_verdict = verdict([row.error or 0.0 for row in result.fem], dim, doubt)
