@@ -11,16 +11,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import sympy as sp
+from scipy.optimize import linear_sum_assignment
 
+import pdesolve as ps
 from pdesolve import fem
 from pdesolve.arrays import Array
 from pdesolve.discretisation.norms import DEFAULT_TOL
+from pdesolve.equations.expression import Expression
 from pdesolve.equations.formulas import Formulas
-from pdesolve.equations.problem import Problem, check_problem
+from pdesolve.equations.problem import Problem
 from pdesolve.errors import ConvergenceError, InputError, PDESolveError
 from pdesolve.features.ridge import RidgeFeatures
 from pdesolve.fem import highest_order
-from pdesolve.fem.api import Baseline
+from pdesolve.fem.adaptive import baseline_for, checked_options
 from pdesolve.fem.convergence import by_unknown, norm_of, sample_points, worst_remaining
 from pdesolve.fem.given import given_values
 from pdesolve.solver.api import solve
@@ -67,16 +70,42 @@ def _distance(found: list[Array], wanted: list[Array], floors: Array) -> float:
     return float(np.max(gaps))
 
 
-def _exact(problem: Problem, exact: Any, points: Array) -> list[Array]:
+def _paired(values: Any, ours: Array) -> list[Array]:
+    """Eigenvalues one by one, in the order of `ours`, since rounding may swap complex ones."""
+    values = np.asarray(values)
+    if (
+        values.dtype.kind not in "iufc"
+        or values.shape != ours.shape
+        or not np.isfinite(values).all()
+    ):
+        raise InputError(f"exact= needs the {len(ours)} eigenvalues, as numbers; got {values}.")
+    return list(values[linear_sum_assignment(abs(ours[:, None] - values) ** 2)[1], None])
+
+
+def _exact_history(problem: Problem, exact: Any, points: Array, times: Array) -> list[Array]:
+    """Its values by unknown, with time on the first axis."""
+
+    def at(time: float, given: Any) -> Any:
+        if isinstance(given, dict):
+            return {key: at(time, each) for key, each in given.items()}
+        is_function = callable(given) and not isinstance(given, Expression)
+        return (lambda *coordinates: given(*coordinates, time)) if is_function else given
+
+    found = [_exact(problem, at(time, exact), points, time) for time in times]
+    return [np.array(each) for each in zip(*found)]
+
+
+def _exact(problem: Problem, exact: Any, points: Array, time: float = 0.0) -> list[Array]:
     """Its values by unknown."""
     fields = problem.fields
     if problem.is_scalar:
         values = {0: _values(exact, points)}
-    elif len(values := given_values(fields, exact, points, "exact")) < fields.count:
+    elif len(values := given_values(fields, exact, points, "exact", None, time)) < fields.count:
         raise InputError(f"exact= needs a value for each of {fields}. Give all of them, or none.")
     if not np.isfinite(list(values.values())).all():
         raise InputError("The exact solution is not finite everywhere in the domain. Check it.")
-    return [np.array([values[field] for field in span]) for span in fields.spans.values()]
+    found = [np.array([values[field] for field in span]) for span in fields.spans.values()]
+    return [rows if each.size else rows[0] for rows, each in zip(found, fields.unknowns)]
 
 
 def _values(function: Any, points: Array) -> Array:
@@ -98,7 +127,7 @@ def _timed(method: str, solve: Callable[[], Any]) -> Run:
     start = perf_counter()
     solution = solve()
     seconds = perf_counter() - start
-    unknowns = solution.dofs if isinstance(solution, fem.FEMSolution) else solution.report.unknowns
+    unknowns = solution.dofs if method.startswith("scikit") else solution.report.unknowns
     return Run(method, int(unknowns), seconds, solution)
 
 
@@ -110,15 +139,20 @@ def _next_fits(runs: list[Run], growth: float, seconds: float) -> bool:
 
 
 def refinements(
-    problem: Problem, order: int, seconds: float = 2.0, least: int = 1, guess: Any = None
+    problem: Problem,
+    order: int,
+    seconds: float = 2.0,
+    least: int = 1,
+    guess: Any = None,
+    **options: Any,
 ) -> Iterator[Run]:
     """`fem.refinements`, timed, for about `seconds` in all, but on `least` meshes.
 
     A mesh that fine details of the outline keep from growing is left out.
     """
-    solutions, unknowns = fem.refinements(problem, order, guess=guess), 0
+    solutions, unknowns = fem.refinements(problem, order, guess=guess, **options), 0
     runs: list[Run] = []
-    while len(runs) < least or _next_fits(runs, 3.0, seconds):
+    while len(runs) < least or _next_fits(runs, 5.0 if problem.kind == "time" else 3.0, seconds):
         try:
             runs.append(_timed(f"scikit-fem P{order}", partial(next, solutions)))
         except (fem.TooLargeError, StopIteration):
@@ -163,6 +197,8 @@ class Comparison:
     fem_change: how far that FEM solution moved in its last refinement, or None if it had none.
     fem_estimate: its error, from the last two such changes; None unless they fell.
     is_scalar: whether the problem is, as the prescribed basis and the plain network need.
+    kind: that of the problem. For eigenvalues each distance is the largest relative one between
+        the values, and in time it is taken over all the times together.
     """
 
     rows: list[Row]
@@ -171,12 +207,21 @@ class Comparison:
     fem_change: float | None
     fem_estimate: float | None
     solution: Any
-    finest: fem.FEMSolution
+    finest: Any
     is_scalar: bool = True
+    kind: str = "steady"
+
+    @property
+    def error_estimate(self) -> float:
+        """pdesolve's own."""
+        solution = self.solution
+        return float(max(solution.errors) if self.kind == "eigen" else solution.error_estimate)
 
     @property
     def _error_label(self) -> str:
-        return "distance to pdesolve" if self.reference == "pdesolve" else "relative L² error"
+        if self.reference == "pdesolve":
+            return "distance to pdesolve"
+        return "error of the values" if self.kind == "eigen" else "relative L² error"
 
     def __str__(self) -> str:
         lines = [f"{'method':<14}{'unknowns':>10}{'seconds':>10}{self._error_label:>23}"]
@@ -187,7 +232,7 @@ class Comparison:
             "",
             f"pdesolve and the finest FEM solution (P{self.finest.order}, {self.finest.dofs:,} "
             f"unknowns) differ by {self.difference:.1e}.",
-            f"pdesolve estimates its own error at {self.solution.error_estimate:.1e}.",
+            f"pdesolve estimates its own error at {self.error_estimate:.1e}.",
         ]
         if self.fem_change is not None:
             lines.append(f"The last FEM refinement changed that solution by {self.fem_change:.1e}.")
@@ -211,7 +256,7 @@ class Comparison:
             "difference": self.difference,
             "fem_change": self.fem_change,
             "fem_estimate": self.fem_estimate,
-            "error_estimate": float(self.solution.error_estimate),
+            "error_estimate": self.error_estimate,
             "rows": [row._asdict() for row in self.rows],
         }
 
@@ -222,7 +267,7 @@ class Comparison:
         figure, axes = plt.subplots(1, 2, figsize=(10, 4.2), sharey=True, layout="constrained")
         for method in dict.fromkeys(row.method for row in self.rows):
             rows = [row for row in self.rows if row.method == method]
-            estimate = self.solution.error_estimate
+            estimate = self.error_estimate
             errors = [max(estimate if row.error is None else row.error, 1e-16) for row in rows]
             costs = np.transpose([(row.seconds, row.unknowns) for row in rows])
             for axis, cost in zip(axes, costs):
@@ -261,6 +306,11 @@ def compare(
     *,
     seconds: float = 4.0,
     guess: Any = None,
+    count: int | None = None,
+    near: complex | None = None,
+    initial: Any = None,
+    times: Any = None,
+    rate: Any = None,
     activation: str = "gaussian",
     offsets: str = "midpoint",
 ) -> Comparison:
@@ -268,40 +318,53 @@ def compare(
 
     tol: as for `solve`. Two looser tolerances are run too.
     exact: a SymPy expression or a callable, or a dict of them by unknown. Without it, errors are
-        distances to pdesolve's answer.
+        distances to pdesolve's answer. In time a callable takes t last. For eigenvalues, their list.
+    count, near: as for `eigen`. initial, times, rate: as for `evolve`.
     guess: where both pdesolve and the finite elements start on a nonlinear problem.
     seconds: about the time to give to the other methods, which refine while it lasts.
     activation, offsets: those of the prescribed basis and of the plain network.
     """
     if isinstance(seconds, bool) or not isinstance(seconds, Real) or not 0 <= seconds < np.inf:
         raise InputError(f"seconds is a time, like 10; got {seconds!r}.")
-    check_problem(problem)
+    given = dict(guess=guess, count=count, near=near, initial=initial, times=times, rate=rate)
+    options, kind = checked_options(problem, given), problem.kind
     dim, points = problem.domain.dim, sample_points(problem.domain, revolved=problem.axisymmetric)
-    wanted = None if exact is None else _exact(problem, exact, points)
+    wanted = _exact(problem, exact, points) if exact is not None and kind == "steady" else None
     fem.require_mesher(dim)
-    highest, lowest = highest_order(dim), 1 if problem.is_scalar else Baseline(problem, 2).lowest
+    highest = highest_order(dim)
+    lowest = 1 if problem.is_scalar else baseline_for(problem, 2, **options).lowest
     tol = DEFAULT_TOL[dim] if tol is None else tol
     family: dict[str, Any] = {"activation": activation, "offsets": offsets}
-    solver = partial(solve, problem, guess=guess, **family)
-    runs = _tolerances(solver, tol)
+    if kind == "steady":
+        solver = partial(solve, problem, **options, **family)
+    else:
+        solver = partial(ps.eigen if kind == "eigen" else ps.evolve, problem, **options)
+    runs = _tolerances(lambda level: solver(tol=level), tol)
     solution = runs[-1].solution
     if problem.is_scalar:
         runs += _prescribed(solver, tol, max(seconds, _PATIENCE))
         runs += _networks(problem, family, seconds / 8)
-    ours = by_unknown(solution, points)
+
+    def sampled(answer: Any) -> list[Array]:
+        if kind == "eigen":
+            return _paired(answer.values, solution.values)
+        return by_unknown(answer, points)
+
+    if exact is not None and kind == "eigen":
+        wanted = _paired(exact, solution.values)
+    elif exact is not None and kind == "time":
+        wanted = _exact_history(problem, exact, points, solution.times)
+    ours = sampled(solution)
     reference = wanted or ours
     itself = None if wanted else solution
-    records = [
-        (run[:3], None if run.solution is itself else by_unknown(run.solution, points))
-        for run in runs
-    ]
+    records = [(run[:3], None if run.solution is itself else sampled(run.solution)) for run in runs]
     for order in range(lowest, highest + 1):
         # The highest order is the check on pdesolve, so it gets more meshes and time.
         share, least = (1 / 2, 3) if order == highest else (3 / 8 / (highest - lowest), 1)
         samples = []
         try:
-            for run in refinements(problem, order, share * seconds, least, guess):
-                samples.append(by_unknown(finest := run.solution, points))
+            for run in refinements(problem, order, share * seconds, least, **options):
+                samples.append(sampled(finest := run.solution))
                 records.append((run[:3], samples[-1]))
                 error = _distance(samples[-1], reference, finest.floors)
                 if len(samples) >= max(2, least) and error < max(tol / 10, 1e-13):
@@ -320,6 +383,7 @@ def compare(
         solution,
         finest,
         problem.is_scalar,
+        kind,
     )
 
 

@@ -8,34 +8,63 @@ from scipy.spatial import KDTree
 
 from pdesolve.arrays import Array
 from pdesolve.equations.interface import Periodic, Statement
-from pdesolve.equations.problem import Problem
-from pdesolve.fem.api import Baseline
+from pdesolve.equations.problem import Problem, check_problem
+from pdesolve.errors import InputError
+from pdesolve.fem.api import Baseline, Meshing
 from pdesolve.fem.bisection import RefinableMesh
 from pdesolve.fem.indicator import indicators, kinks
 from pdesolve.fem.line import RefinableLine
 from pdesolve.fem.mesh import Mesh, Stated
 from pdesolve.fem.mixed import Mixed
 from pdesolve.fem.sizing import corner_singularity
-from pdesolve.fem.solution import FEMSolution
+from pdesolve.fem.solution import FEMSeries, FEMSolution
+from pdesolve.fem.spectrum import Spectrum
+from pdesolve.fem.stepping import Stepping
 from pdesolve.fem.tetrahedra import bisected, layered
 
 GROWTH = 2.5
+_OPTIONS = {"steady": ("guess",), "eigen": ("count", "near"), "time": ("initial", "times", "rate")}
 
 
-def refinements(problem: Problem, order: int = 2, *, guess: Any = None) -> Iterator[FEMSolution]:
+def refinements(problem: Problem, order: int = 2, **options: Any) -> Iterator[Any]:
     """Solutions with about 2.5 times the unknowns of the last, until a `TooLargeError`.
 
     The first mesh is three times as coarse as that of `solve`. Each next one is made afresh with a
     smaller size until adapting promises to halve the unknowns. From then on the cells with the
     largest indicators are split. In 3D, each mesh gets thin cells along its re-entrant edges.
+
+    options: `guess` as for `solve`; `count` and `near` as for `eigen`; or `initial`, `times` and
+        `rate` as for `evolve`. In time no mesh adapts, and the steps shrink with the size.
     """
-    yield from refined(Baseline(problem, order, stretch=True, guess=guess))
+    yield from refined(baseline_for(problem, order, **options))
 
 
-def refined(baseline: Baseline) -> Iterator[FEMSolution]:
+def baseline_for(problem: Problem, order: int, **options: Any) -> Meshing:
+    """For a problem of any kind. An option that is None counts as absent."""
+    options = checked_options(problem, options)
+    if problem.kind == "steady":
+        return Baseline(problem, order, stretch=True, **options)
+    return (Spectrum if problem.kind == "eigen" else Stepping)(problem, order, **options)
+
+
+def checked_options(problem: Problem, options: dict[str, Any]) -> dict[str, Any]:
+    """Those that are not None, which must suit the kind of the problem."""
+    check_problem(problem)
+    given, names = {k: v for k, v in options.items() if v is not None}, _OPTIONS[problem.kind]
+    if others := [name for name in given if name not in names]:
+        raise InputError(f"This problem takes no {others[0]}=, only {'=, '.join(names)}=.")
+    if problem.kind == "time" and not {"initial", "times"} <= set(given):
+        raise InputError(
+            "This problem holds t, so it needs initial= and times=, as ps.evolve does."
+        )
+    return given
+
+
+def refined(baseline: Meshing) -> Iterator[Any]:
     statement, sizing = baseline.statement, baseline.sizing(3 * baseline.default_size())
     periodic = any(isinstance(each, Periodic) for each in statement.conditions)
     adapts = statement.dim < 3 or not (periodic or baseline.axis is not None)
+    adapts &= not isinstance(baseline, Stepping)
 
     mesh = baseline.mesh(sizing)
     while True:
@@ -62,11 +91,21 @@ def refined(baseline: Baseline) -> Iterator[FEMSolution]:
         errors = _errors(baseline, solution, parents)
 
 
-def _errors(baseline: Baseline, solution: FEMSolution, parents: Array | None = None) -> Array:
+def _errors(
+    baseline: Meshing, solution: FEMSolution | FEMSeries, parents: Array | None = None
+) -> Array:
     """The indicator of each element, or of each of the `parents` that a layer has cut.
 
     A point source has infinite energy, so in the plane the distance to it weights the indicators.
     """
+    if isinstance(solution, FEMSeries):
+        # A constant mode has no error but rounding, which its indicators would blow up.
+        varying = [
+            each for each in solution if np.ptp(abs(each.values)) > 1e-6 * abs(each.values).max()
+        ]
+        return np.linalg.norm(
+            [_errors(baseline, each, parents) for each in varying or solution], axis=0
+        )
     statement, topology = baseline.statement, solution.space.topology
     if isinstance(solution.elements, Mixed):
         errors = kinks(solution.elements, solution)

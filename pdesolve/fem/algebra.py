@@ -17,7 +17,7 @@ from pdesolve.fem.mesh import Stated
 from pdesolve.fem.space import Space
 
 _SMALLEST_MULTIGRID = 4000
-_LARGEST_FACTORED_SOLID = 30_000
+LARGEST_FACTORED_SOLID = 30_000
 _SINGULAR = "The finite element matrix is singular: the problem has no unique solution."
 
 
@@ -302,7 +302,7 @@ def _regularised(matrix: sparse.csr_array, count: int) -> Callable[[Array], Arra
 
 
 def _check_factorable(count: int) -> None:
-    if count > _LARGEST_FACTORED_SOLID:
+    if count > LARGEST_FACTORED_SOLID:
         raise TooLargeError(
             f"Multigrid stalls on these {count:,} unknowns, and they are too many to factor. "
             "Choose a larger size."

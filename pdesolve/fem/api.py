@@ -1,5 +1,6 @@
 """`ps.fem.solve`: from a problem to a mesh, and to the solution on it."""
 
+from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from pdesolve.equations.divergence import divergence_forms
 from pdesolve.equations.interface import Outgoing, Statement
 from pdesolve.equations.model import Model
-from pdesolve.equations.problem import Problem, check_problem
+from pdesolve.equations.problem import Problem, check_kind
 from pdesolve.equations.statement import compile_problem
 from pdesolve.errors import ConvergenceError, InputError
 from pdesolve.fem.algebra import TooLargeError, nodal_values
@@ -37,12 +38,12 @@ def highest_order(dim: int) -> int:
     return len(ELEMENTS[dim])
 
 
-class Baseline:
+class Meshing:
     """One problem and order, to be solved on any number of meshes.
 
     turn: in 3D, the largest angle through which a curved edge may turn.
     stretch: whether a long prism gets cells that are longer than the size.
-    guess: where Newton's method starts on the first mesh. Later ones start from the last solution.
+    regions: those that the meshes follow besides the problem's own.
     lowest: the least order that the problem takes.
     """
 
@@ -52,10 +53,9 @@ class Baseline:
         order: int,
         turn: float = 0.5,
         stretch: bool = False,
-        guess: Any = None,
+        regions: Sequence[Any] = (),
     ) -> None:
-        check_problem(problem)
-        self.statement = compile_problem(problem) if problem.is_scalar else Model(problem)
+        self.statement = compile_problem(problem) if problem.is_scalar else Model(problem, regions)
         self._turn = min(turn, 0.5) if self.statement.dim == 3 else 0.5
         self.forms, self.axis, self.lowest = [], None, 1
         if isinstance(self.statement, Model):
@@ -65,8 +65,6 @@ class Baseline:
             self.forms = divergence_forms(self.statement)
             self.axis = prism_axis(self.statement, self.forms) if stretch else None
         self._problem, self._frame = problem, self.statement.partition.frame
-        self._guess = guess
-        self._last: FEMSolution | None = None
         self._order, highest = order, highest_order(self.statement.dim)
         if isinstance(order, bool) or not isinstance(order, Integral) or not 1 <= order <= highest:
             raise InputError(
@@ -94,13 +92,54 @@ class Baseline:
             return line_mesh(self.statement, sizing)
         return planar_mesh(Segments(self.statement, sizing), sizing)
 
-    def solve(self, mesh: Mesh, sizing: Sizing) -> FEMSolution:
+    def solve(self, mesh: Mesh, sizing: Sizing) -> Any:
         """On the mesh of `sizing`, or a refinement of it."""
-        # Cutting corners off curves unbalances compatible data by about this much.
-        imbalance = 1e-3 + (sizing.turn**2 / 2 if self._order == 1 else sizing.turn**4 / 5)
-        size = sizing.size * self._frame.scale
+        raise NotImplementedError
+
+    def solve_at(self, size: float | None) -> Any:
+        """On one mesh, of the size that the user gave."""
+        if size is None:
+            size = self.default_size()
+        elif isinstance(size, bool) or not isinstance(size, Real) or not 0 < size < np.inf:
+            raise InputError(f"size is a positive length, like 0.05; got {size!r}.")
+        sizing = self.sizing(float(size))
+        return self.solve(self.mesh(sizing), sizing)
+
+    def _imbalance(self, sizing: Sizing) -> float:
+        """Cutting corners off curves unbalances compatible data by about this much."""
+        return 1e-3 + (sizing.turn**2 / 2 if self._order == 1 else sizing.turn**4 / 5)
+
+    def _mixed(self, mesh: Mesh) -> Mixed:
+        assert isinstance(self.statement, Model)
+        mixed = Mixed(self.statement, mesh, self._order)
+        memory = _bytes_per_unknown(self.statement, self._order) * mixed.count
+        _require(memory, f"with {mixed.count:,} unknowns")
+        return mixed
+
+
+class Baseline(Meshing):
+    """For a steady problem.
+
+    guess: where Newton's method starts on the first mesh. Later ones start from the last solution.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        order: int,
+        turn: float = 0.5,
+        stretch: bool = False,
+        guess: Any = None,
+    ) -> None:
+        check_kind(problem, "steady")
+        super().__init__(problem, order, turn, stretch)
+        self._guess = guess
+        self._last: FEMSolution | None = None
+
+    def solve(self, mesh: Mesh, sizing: Sizing) -> FEMSolution:
+        size, imbalance = sizing.size * self._frame.scale, self._imbalance(sizing)
         if isinstance(self.statement, Model):
-            return self._solve_mixed(Mixed(self.statement, mesh, self._order), size, imbalance)
+            return self._solve_mixed(self._mixed(mesh), size, imbalance)
         space = Space(mesh, self._order, self.statement.contacts)
         memory = _bytes_per_unknown(self.statement, self._order) * space.count
         for part, condition in enumerate(self.statement.conditions):
@@ -113,8 +152,6 @@ class Baseline:
 
     def _solve_mixed(self, mixed: Mixed, size: float, imbalance: float) -> FEMSolution:
         model, last, guess = mixed.model, self._last, None
-        memory = _bytes_per_unknown(model, self._order) * mixed.count
-        _require(memory, f"with {mixed.count:,} unknowns")
         if last is not None:
             guess = mixed.interpolated(lambda points: dict(enumerate(last.in_frame(points))))
         elif self._guess is not None and not model.is_linear:
@@ -149,13 +186,13 @@ def solve(
         domain's extent and the wavenumber.
     guess: where Newton's method starts, as for `ps.solve`.
     """
-    baseline = Baseline(problem, order, guess=guess)
-    if size is None:
-        size = baseline.default_size()
-    elif isinstance(size, bool) or not isinstance(size, Real) or not 0 < size < np.inf:
-        raise InputError(f"size is a positive length, like 0.05; got {size!r}.")
-    sizing = baseline.sizing(float(size))
-    return baseline.solve(baseline.mesh(sizing), sizing)
+    return Baseline(problem, order, guess=guess).solve_at(size)
+
+
+def check_count(name: str, count: Any) -> int:
+    if isinstance(count, bool) or not isinstance(count, Integral) or int(count) < 1:
+        raise InputError(f"{name} is a positive integer, like 10; got {count!r}.")
+    return int(count)
 
 
 def _bytes_per_unknown(statement: Stated, order: int) -> float:

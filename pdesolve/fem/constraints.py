@@ -51,9 +51,13 @@ class Constraints:
             if not (chosen := value_rows(model, rows)).any():
                 continue
             dofs, points, normals = space.on_side(piece)
-            jets = np.zeros((len(model.halves), 1 + space.dim, len(dofs)), state.dtype)
-            jets[mixed.seconds, 0] = values[:, dofs]
-            at = SimpleNamespace(region=piece.region, points=points, normals=normals)
+            states = state, *residual.past
+            tables = np.zeros(
+                (len(states), len(model.halves), 1 + space.dim, len(dofs)), state.dtype
+            )
+            tables[:, mixed.seconds, 0] = [each[self._rows[dofs].T] for each in states]
+            jets, *past = tables
+            at = SimpleNamespace(region=piece.region, points=points, normals=normals, past=past)
             misses, slopes = (each[:, chosen] for each in tabulated(model, at, rows, jets))
             slopes = np.nan_to_num(slopes[:, :, mixed.seconds, 0], posinf=0, neginf=0)
             sizes = np.linalg.norm(slopes, axis=2, keepdims=True).clip(1e-300)

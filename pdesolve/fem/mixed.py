@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from pdesolve.arrays import Array
-from pdesolve.equations.calculus import Slot
+from pdesolve.equations.calculus import PAST, Slot
 from pdesolve.equations.model import Model, sampled
 from pdesolve.equations.weak import Rows
 from pdesolve.fem.algebra import links
@@ -28,14 +28,14 @@ def place(slot: Slot) -> tuple[int, int]:
 def evaluated(
     model: Model, at: Any, rows: Rows, jets: Array, of_slopes: bool = False
 ) -> list[Array]:
-    """The values or the slopes of `rows`, `at` something with a region, points and normals."""
+    """The values or the slopes of `rows`, `at` something like a `Batch`."""
+    tables = [jets, *at.past]
+    found = {s: tables[s.field // PAST][s.field % PAST, place(s)[1]] for s in rows.slots.values()}
     # Not quite zero, where the slope of a length such as |∇u| is 0 / 0.
-    held = {
-        slot: np.where(jets[place(slot)], jets[place(slot)], 1e-30) for slot in rows.slots.values()
-    }
+    held = {slot: np.where(each, each, 1e-30) for slot, each in found.items()}
     formulas = rows.slopes if of_slopes else rows.values
-    found = sampled(model.places[at.region], rows, formulas, at.points, at.normals, held)
-    return [np.broadcast_to(each, jets.shape[2]) for each in found]
+    values = sampled(model.places[at.region], rows, formulas, at.points, at.normals, held)
+    return [np.broadcast_to(each, jets.shape[2]) for each in values]
 
 
 def tabulated(model: Model, at: Any, rows: Rows, jets: Array) -> tuple[Array, Array]:
@@ -51,9 +51,13 @@ def tabulated(model: Model, at: Any, rows: Rows, jets: Array) -> tuple[Array, Ar
 
 
 class Batch:
-    """A `Piece` as arrays. shapes: (1 + d, c, n, q) and weights: (c, q), in the domain's units."""
+    """A `Piece` as arrays. shapes: (1 + d, c, n, q) and weights: (c, q), in the domain's units.
+
+    past: the jets of what a step in time takes from the earlier ones.
+    """
 
     def __init__(self, piece: Piece, scale: float) -> None:
+        self.past: list[Array] = []
         dim, is_side = len(piece.points), piece.side is not None
         self.cells, self.region, self.points = (
             piece.cells,

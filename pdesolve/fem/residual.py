@@ -1,13 +1,16 @@
 """The Galerkin residual of any `Model`, and its Jacobian."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import cg
 
 from pdesolve.arrays import Array
-from pdesolve.equations.calculus import Slot
+from pdesolve.equations.calculus import PAST, Slot
+from pdesolve.equations.formulas import Formulas
 from pdesolve.equations.model import Model
 from pdesolve.equations.weak import Rows
 from pdesolve.errors import InputError
@@ -45,6 +48,7 @@ class Residual:
     """Σ ∫ F · ∂v - ∮ flux · v, before the conditions on values are imposed.
 
     sides: the pieces of the boundary, with their parts and conditions. The axis has none.
+    past: the states v and w of a step in time, as in `equations.calculus`.
     """
 
     def __init__(self, mixed: Mixed) -> None:
@@ -63,15 +67,31 @@ class Residual:
             for part, piece, rows in self.sides
             if not value_rows(self.model, rows).all()
         ]
-        self._sources = np.zeros(mixed.count, mixed.dtype)
-        for source in self.model.sources:
-            cells, reference = space.locate(source.point[:, None])
-            for field, strength in enumerate(np.ravel(source.strength)):
-                shapes = mixed.spaces[field].shapes(reference)[0].T
-                self._sources[mixed.dofs(field, cells)] += strength * shapes
+        self._sources = [space.locate(each.point[:, None]) for each in self.model.sources]
+        self.past: Sequence[Array] = ()
+
+    @cached_property
+    def held_inputs(self) -> set[str]:
+        """Which of "t" and "eigenvalue" the conditions on values hold."""
+        found = set()
+        for rows in {rows for _, _, rows in self.sides}:
+            if chosen := list(compress(rows.expressions, value_rows(self.model, rows))):
+                formulas = Formulas(chosen, rows.callables)
+                found |= {"eigenvalue"} & {*formulas.program.inputs}
+                found |= {"t"} if formulas.has_time else set()
+        return found
+
+    def recall(self, past: Sequence[Array]) -> None:
+        self.past = past
+        for batch in (*self._batches, *(each for _, each, _ in self._natural)):
+            batch.past = [self.mixed.jets(each, batch) for each in past]
 
     def __call__(self, state: Array) -> Array:
-        mixed, found = self.mixed, -self._sources
+        mixed, found = self.mixed, np.zeros(self.mixed.count, self.mixed.dtype)
+        for source, (cells, reference) in zip(self.model.sources, self._sources):
+            for field, strength in enumerate(np.ravel(source.strength)):
+                shapes = mixed.spaces[field].shapes(reference)[0].T
+                found[mixed.dofs(field, cells)] -= strength * shapes
         for batch in self._batches:
             form = self.model.forms[batch.region]
             values = evaluated(self.model, batch, form.rows, mixed.jets(state, batch))
@@ -93,6 +113,7 @@ class Residual:
             _, slopes, misses, changes, weights = self._boundary(part, batch, rows, jets)
             table = np.einsum("mij,mjfa->mifa", weights, changes) - slopes
             slots = {*rows.slots.values(), *self.model.forms[batch.region].edge.slots.values()}
+            slots = {slot for slot in slots if slot.field < PAST}
             # The slopes of the weights would take second derivatives, so these are differences.
             for slot in () if self.model.is_linear else slots:
                 moved = jets.copy()
@@ -154,6 +175,18 @@ class Residual:
             slots = map(Slot, range(len(self.model.halves)))
             blocks.append(self.mixed.matrix(batch, ((slot, slot, girths) for slot in slots)))
         return (mass := _summed(blocks)) * (len(self.model.halves) / mass.sum())
+
+    def projected(self, values: Callable[[Batch], Mapping[int, Array]]) -> Array:
+        """The state that is nearest in L² to the values of some fields."""
+        load, measure = np.zeros(self.mixed.count, complex), 0.0
+        for batch in self._batches:
+            girths = self.model.girths(batch.points)
+            terms = [(Slot(field), girths * each) for field, each in values(batch).items()]
+            self.mixed.add_load(load, batch, terms)
+            measure += girths @ batch.weights.ravel()
+        scales = sparse.diags_array(self.mass.diagonal() ** -0.5)
+        load = load if load.imag.any() else load.real
+        return scales @ cg(scales @ self.mass @ scales, scales @ load / measure, rtol=1e-14)[0]
 
     def norms(self, state: Array) -> Array:
         """The root mean square of each unknown."""

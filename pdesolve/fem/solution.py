@@ -1,6 +1,6 @@
 """Finite element solutions, as functions of points."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -93,3 +93,47 @@ class FEMSolution:
         if isinstance(self.elements, Mixed):
             return self.elements.local(self.values, cells)
         return self.values[self.space.cell_dofs[cells]][None]
+
+
+class FEMSeries:
+    """`FEMSolution`s on one mesh: `series[-1]` is the last. Calls put them on a first axis."""
+
+    def __init__(self, members: list[FEMSolution]) -> None:
+        self._members, first = members, members[0]
+        self.domain, self.fields, self.floors = first.domain, first.fields, first.floors
+        self.dofs, self.order, self.size = first.dofs, first.order, first.size
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {len(self)} × {self._members[0]}>"
+
+    def __len__(self) -> int:
+        return len(self._members)
+
+    def __iter__(self) -> Iterator[FEMSolution]:
+        return iter(self._members)
+
+    def __getitem__(self, key: Any) -> Any:
+        """A member by its number, a list of them by a slice, or an unknown as a function."""
+        if isinstance(key, slice | int | np.integer):
+            return self._members[key]
+        return lambda *coordinates: np.array([each[key](*coordinates) for each in self])
+
+    def __call__(self, *coordinates: ArrayLike) -> Array:
+        return np.array([each(*coordinates) for each in self])
+
+
+class FEMModes(FEMSeries):
+    """values: in ascending order. floors: for each that is zero, the least that is not."""
+
+    def __init__(self, members: list[FEMSolution], values: Array, floors: Array) -> None:
+        super().__init__(members)
+        self.values, self.floors = values, floors
+
+
+class FEMHistory(FEMSeries):
+    """A member for each of the `times`. steps: how many were taken in all."""
+
+    def __init__(self, members: list[FEMSolution], times: Array, steps: int) -> None:
+        super().__init__(members)
+        self.times, self.steps = times, steps
+        self.floors = np.min([each.floors for each in members], axis=0)

@@ -9,7 +9,7 @@ from scipy.linalg import qr
 
 from pdesolve.arrays import Array
 from pdesolve.errors import IllPosedError
-from pdesolve.fem.algebra import system_solver
+from pdesolve.fem.algebra import LARGEST_FACTORED_SOLID, system_solver
 from pdesolve.fem.constraints import Constraints
 from pdesolve.fem.residual import Residual
 
@@ -86,9 +86,13 @@ class Tangent:
         return inverse
 
     def _linear(self) -> sparse.csr_array | None:
-        """In a solid, the linear elements in terms of the free values of second order."""
+        """In a solid, the linear elements in terms of the free values of second order.
+
+        None asks for factors, which pay where one matrix is solved with many times.
+        """
         space = self._mixed.space
-        if space.dim < 3:
+        is_reused = not self._mixed.model.is_steady and self._mixed.model.is_linear
+        if space.dim < 3 or (is_reused and self._mixed.count <= LARGEST_FACTORED_SOLID):
             return None
         hats = space.hats()
         coarse = self._plain[:, (self._nodes >= 0) & (self._nodes < hats.shape[1])]
