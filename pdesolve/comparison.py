@@ -70,8 +70,11 @@ def _distance(found: list[Array], wanted: list[Array], floors: Array) -> float:
     return float(np.max(gaps))
 
 
-def _paired(values: Any, ours: Array) -> list[Array]:
-    """Eigenvalues one by one, in the order of `ours`, since rounding may swap complex ones."""
+def _paired(values: Any, ours: Array, is_real: bool) -> list[Array]:
+    """Eigenvalues one by one, in the order of `ours`, since rounding may swap complex ones.
+
+    If the problem `is_real`, the count may cut a conjugate pair, and either half will do.
+    """
     values = np.asarray(values)
     if (
         values.dtype.kind not in "iufc"
@@ -79,6 +82,8 @@ def _paired(values: Any, ours: Array) -> list[Array]:
         or not np.isfinite(values).all()
     ):
         raise InputError(f"exact= needs the {len(ours)} eigenvalues, as numbers; got {values}.")
+    if is_real and values.imag.sum() * ours.imag.sum() < 0:
+        values = values.conj()
     return list(values[linear_sum_assignment(abs(ours[:, None] - values) ** 2)[1], None])
 
 
@@ -318,7 +323,7 @@ def compare(
 
     tol: as for `solve`. Two looser tolerances are run too.
     exact: a SymPy expression or a callable, or a dict of them by unknown. Without it, errors are
-        distances to pdesolve's answer. In time a callable takes t last. For eigenvalues, their list.
+        distances to pdesolve's answer. In time a callable takes t last; eigenvalues are a list.
     count, near: as for `eigen`. initial, times, rate: as for `evolve`.
     guess: where both pdesolve and the finite elements start on a nonlinear problem.
     seconds: about the time to give to the other methods, which refine while it lasts.
@@ -326,13 +331,17 @@ def compare(
     """
     if isinstance(seconds, bool) or not isinstance(seconds, Real) or not 0 <= seconds < np.inf:
         raise InputError(f"seconds is a time, like 10; got {seconds!r}.")
-    given = dict(guess=guess, count=count, near=near, initial=initial, times=times, rate=rate)
-    options, kind = checked_options(problem, given), problem.kind
+    options = checked_options(
+        problem, guess=guess, count=count, near=near, initial=initial, times=times, rate=rate
+    )
+    kind = problem.kind
     dim, points = problem.domain.dim, sample_points(problem.domain, revolved=problem.axisymmetric)
     wanted = _exact(problem, exact, points) if exact is not None and kind == "steady" else None
     fem.require_mesher(dim)
-    highest = highest_order(dim)
-    lowest = 1 if problem.is_scalar else baseline_for(problem, 2, **options).lowest
+    highest, lowest, is_real = highest_order(dim), 1, False
+    if not problem.is_scalar:
+        baseline = baseline_for(problem, 2, **options)
+        lowest, is_real = baseline.lowest, not (baseline.statement.is_complex or np.imag(near or 0))
     tol = DEFAULT_TOL[dim] if tol is None else tol
     family: dict[str, Any] = {"activation": activation, "offsets": offsets}
     if kind == "steady":
@@ -347,11 +356,11 @@ def compare(
 
     def sampled(answer: Any) -> list[Array]:
         if kind == "eigen":
-            return _paired(answer.values, solution.values)
+            return _paired(answer.values, solution.values, is_real)
         return by_unknown(answer, points)
 
     if exact is not None and kind == "eigen":
-        wanted = _paired(exact, solution.values)
+        wanted = _paired(exact, solution.values, is_real)
     elif exact is not None and kind == "time":
         wanted = _exact_history(problem, exact, points, solution.times)
     ours = sampled(solution)

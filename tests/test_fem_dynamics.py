@@ -38,6 +38,7 @@ SPECTRA = {
         np.array([2, 3, 3, 5, 5]) * np.pi**2,
     ),
     "Stokes": ([VISCOUS == eigenvalue * W, div(W) == 0], DISK, W == 0, jn_zeros(1, 1) ** 2),
+    "frequencies": (-laplacian(u) == eigenvalue**2 * u, LINE, dn(u) == 0, np.pi * np.arange(3)),
     "steel": (-2e11 * laplacian(u) == 8e3 * eigenvalue * u, LINE, u == 0, [2.5e7 * np.pi**2]),
 }
 
@@ -53,7 +54,7 @@ def test_the_lowest_values(name):
 @pytest.mark.parametrize("order", [1, 2, 3])
 def test_values_converge_at_twice_the_order(order):
     problem = ps.Problem(DRUM, LINE, u == 0)
-    found = [ps.fem.eigen(problem, 2, order=order, size=h).values[1] for h in (1 / 8, 1 / 16)]
+    found = [ps.fem.eigen(problem, 2, order=order, size=h).values[1] for h in (1 / 16, 1 / 32)]
     coarse, fine = np.array(found) / (4 * np.pi**2) - 1
     assert np.log2(coarse / fine) == approx(2 * order, abs=0.4) and 0 < fine < 0.02**order
 
@@ -151,6 +152,14 @@ def test_a_hot_block_and_a_source_keep_their_heat():
     assert history[-1](0.1, 0.1) == approx(0.09 + 0.2, rel=1e-4)
 
 
+@pytest.mark.parametrize(
+    "initial", [ps.piecewise({x < 0.31: 1, ...: 0}), sp.Heaviside(0.31 - x), 0.31j * x * 2]
+)
+def test_the_mean_of_any_start_is_kept(initial):
+    history = ps.fem.evolve(ps.Problem(HEAT, LINE, dn(u) == 0), initial, 5, size=0.2, steps=20)
+    assert abs(history(0.5)) == approx([0.31], rel=1e-8)
+
+
 def test_a_decaying_vortex():
     swirl = sp.Matrix([sp.sin(x) * sp.cos(y), -sp.cos(x) * sp.sin(y)]) * sp.exp(-2 * t)
     flow = [diff(W, t) + grad(W) @ W + VISCOUS == 0, div(W) == 0]
@@ -191,14 +200,14 @@ REFUSALS = {
     "ps.eigen": lambda: ps.fem.solve(MODAL),
     "ps.evolve": lambda: ps.fem.converge(TIMED, 1e-3),
     "ps.solve": lambda: ps.fem.eigen(STEADY),
-    "count is": lambda: ps.fem.eigen(MODAL, 0),
+    "count must": lambda: ps.fem.eigen(MODAL, 0),
     "near is": lambda: ps.fem.eigen(MODAL, near="low"),
     "too coarse": lambda: ps.fem.eigen(MODAL, 10, order=1, size=0.2),
     "no sources": lambda: ps.fem.eigen(ps.Problem(DRUM, LINE, u == 1)),
     "second power": lambda: ps.fem.eigen(
         ps.Problem(laplacian(u) == eigenvalue**3 * u, LINE, u == 0)
     ),
-    "steps is": lambda: ps.fem.evolve(TIMED, 0, [1], steps=0),
+    "steps must": lambda: ps.fem.evolve(TIMED, 0, [1], steps=0),
     "times must": lambda: ps.fem.evolve(TIMED, 0, [1, 0.5]),
     "not finite": lambda: ps.fem.evolve(TIMED, sp.sqrt(x - 0.5), [1]),
     "needs initial": lambda: ps.compare(TIMED),

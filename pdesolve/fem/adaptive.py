@@ -41,13 +41,13 @@ def refinements(problem: Problem, order: int = 2, **options: Any) -> Iterator[An
 
 def baseline_for(problem: Problem, order: int, **options: Any) -> Meshing:
     """For a problem of any kind. An option that is None counts as absent."""
-    options = checked_options(problem, options)
+    options = checked_options(problem, **options)
     if problem.kind == "steady":
         return Baseline(problem, order, stretch=True, **options)
     return (Spectrum if problem.kind == "eigen" else Stepping)(problem, order, **options)
 
 
-def checked_options(problem: Problem, options: dict[str, Any]) -> dict[str, Any]:
+def checked_options(problem: Problem, **options: Any) -> dict[str, Any]:
     """Those that are not None, which must suit the kind of the problem."""
     check_problem(problem)
     given, names = {k: v for k, v in options.items() if v is not None}, _OPTIONS[problem.kind]

@@ -189,12 +189,6 @@ def solve(
     return Baseline(problem, order, guess=guess).solve_at(size)
 
 
-def check_count(name: str, count: Any) -> int:
-    if isinstance(count, bool) or not isinstance(count, Integral) or int(count) < 1:
-        raise InputError(f"{name} is a positive integer, like 10; got {count!r}.")
-    return int(count)
-
-
 def _bytes_per_unknown(statement: Stated, order: int) -> float:
     sizes = _BYTES_PER_UNKNOWN[statement.dim]
     if isinstance(statement, Model):

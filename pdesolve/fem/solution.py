@@ -136,4 +136,3 @@ class FEMHistory(FEMSeries):
     def __init__(self, members: list[FEMSolution], times: Array, steps: int) -> None:
         super().__init__(members)
         self.times, self.steps = times, steps
-        self.floors = np.min([each.floors for each in members], axis=0)

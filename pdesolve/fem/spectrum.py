@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from numbers import Number
+from numbers import Complex
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,11 @@ from scipy.linalg import LinAlgError, eigh, orth
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigs, splu
 
 from pdesolve.arrays import Array
+from pdesolve.equations.model import Model
 from pdesolve.equations.problem import Problem, check_kind
 from pdesolve.errors import ConvergenceError, InputError
-from pdesolve.fem.api import Meshing, check_count
+from pdesolve.features.checks import checked_count
+from pdesolve.fem.api import Meshing
 from pdesolve.fem.constraints import Constraints
 from pdesolve.fem.mesh import Mesh
 from pdesolve.fem.residual import Residual
@@ -72,11 +74,12 @@ def pencil(residual: Residual) -> tuple[list[sparse.csr_array], float] | None:
 class Spectrum(Meshing):
     def __init__(self, problem: Problem, order: int, count: int = 10, near: Any = None) -> None:
         check_kind(problem, "eigen")
-        if near is not None and not (isinstance(near, Number) and np.isfinite(complex(near))):  # type: ignore[call-overload]
+        if near is not None and not (isinstance(near, Complex) and np.isfinite(complex(near))):
             raise InputError(f"near is a finite number; got {near!r}.")
         if not problem.is_linear:
             raise InputError("An eigenproblem must be linear in its unknowns. Linearise it.")
-        self._count, self._near = check_count("count", count), near
+        self._count = checked_count("count", count)
+        self._near: Any = None if near is None else np.real_if_close(complex(near), 1.1).item()
         super().__init__(problem, order)
 
     def default_size(self) -> float:
@@ -86,56 +89,51 @@ class Spectrum(Meshing):
         return size * min(1, coarse / (5 * self._count)) ** (1 / self.statement.dim)
 
     def solve(self, mesh: Mesh, sizing: Sizing) -> FEMModes:
-        mixed, near = self._mixed(mesh), self._near
-        mixed.dtype = complex if np.iscomplexobj(near) else mixed.dtype
-        model, residual, zero = mixed.model, Residual(mixed), np.zeros(mixed.count, mixed.dtype)
-        with np.errstate(all="ignore"):
-            terms, top = self._checked_pencil(residual)
+        mixed, size = self._mixed(mesh), sizing.size * self._frame.scale
+        mixed.dtype = complex if np.iscomplexobj(self._near) else mixed.dtype
+        model, residual = mixed.model, Residual(mixed)
+        terms, top = _checked_pencil(residual)
+        # Where only the eigenvalue's square occurs, the problem is linear in that.
+        power = 2 if len(terms) == 3 and not terms[1].count_nonzero() else 1
+        terms, near = terms[::power], None if self._near is None else self._near**power
         # About the distance between the lowest values, by Weyl's law.
-        unit = top / mixed.count ** (2 / model.dim / (len(terms) - 1))
-        shift = _below(residual, terms, unit) if near is None else near - 1e-3 * unit
-        model.move_to(0.0, shift)
-        values, vectors = _nearest(Tangent(residual, zero), terms, shift, unit, self._count)
+        unit = top**power / mixed.count ** (2 / model.dim / (len(terms) - 1))
+        shift = _below(residual, terms, unit) if near is None else near + 1e-3 * unit
+        values, vectors = _nearest(residual, terms, shift, unit, self._count)
         if len(terms) == 2:
-            values, vectors = _self_adjoint(terms, values, vectors)
-        is_lowest = near is None and shift <= -unit
-        keys = values.real if is_lowest else abs(values - (near or 0))
-        chosen = np.argsort(keys, kind="stable")[: self._count]
-        chosen = chosen[np.lexsort([values[chosen].imag, (values[chosen].real / unit).round(7)])]
-        is_zero = abs(values) < 1e-6 * unit
-        floors = is_zero * (abs(values[~is_zero]).min() if not is_zero.all() else unit)
-        if np.iscomplexobj(values):
-            vectors = vectors / abs(vectors).max(axis=0)
-        elif len(factors := {f for form in model.forms for f in form.factors}) == 1:
-            # The weak form is that of the equation divided by this.
-            vectors = vectors / (abs(complex(f)) ** 0.5 if (f := factors.pop()).is_number else 1)
-        peaks = vectors[abs(vectors).argmax(axis=0), range(len(values))]
-        states, size = (vectors * abs(peaks) / peaks).T[chosen], sizing.size * self._frame.scale
+            values, vectors = _self_adjoint(terms, values, vectors, model)
+        is_lowest = near is None and shift < 0
+        keys = values.real if is_lowest else abs(values - (shift if near is None else near))
+        chosen, is_zero = np.argsort(keys, kind="stable")[: self._count], abs(values) < 1e-6 * unit
+        floors = is_zero * min(abs(values[~is_zero]), default=unit) ** (1 / power)
+        if (abs(values.imag) <= 1e-11 * abs(values).clip(unit))[chosen].all():
+            values = values.real
+            vectors = vectors if model.is_complex else vectors.real + vectors.imag
+        values = (np.emath.sqrt(values * ~is_zero) if power == 2 else values)[chosen]
+        rising = np.lexsort([values.real, values.imag, values.real.astype(np.float32)])
+        states = vectors.T[chosen[rising]]
+        states /= np.sign(states[range(len(states)), abs(states).argmax(axis=1), None])
         members = [FEMSolution(self._problem, model, mixed, each, size) for each in states]
-        values = values[chosen]
-        is_real = (abs(values.imag) <= 1e-11 * abs(values).clip(unit)).all()
-        return FEMModes(members, values.real if is_real else values, floors[chosen])
+        return FEMModes(members, values[rising], floors[chosen[rising]])
 
-    def _checked_pencil(self, residual: Residual) -> tuple[list[sparse.csr_array], float]:
-        found, zero = pencil(residual), np.zeros(residual.mixed.count, residual.mixed.dtype)
-        if found is None or "eigenvalue" in residual.held_inputs:
-            raise InputError(
-                "The FEM baseline needs finite coefficients, and ps.eigenvalue to the first or "
-                "second power. It must multiply neither the highest derivatives nor a normal one, "
-                "nor stand in a condition on values alone."
-            )
-        if (
-            abs(residual(zero) + Constraints(residual, zero).lift).max()
-            > 1e-27
-            * max(abs(each).max() * found[1] ** power for power, each in enumerate(found[0]))
-            + 1e-27
-        ):
-            raise InputError("An eigenproblem has no sources and no data. Set them to zero.")
-        return found
+
+def _checked_pencil(residual: Residual) -> tuple[list[sparse.csr_array], float]:
+    with np.errstate(all="ignore"):
+        found = pencil(residual)
+    if found is None or "eigenvalue" in residual.held_inputs:
+        raise InputError(
+            "The FEM baseline needs finite coefficients, and ps.eigenvalue to the first or second "
+            "power. It must not multiply the highest derivatives of an equation or a condition."
+        )
+    zero = np.zeros(residual.mixed.count, residual.mixed.dtype)
+    data = abs(residual(zero)) / abs(found[0][0]).max() + abs(Constraints(residual, zero).lift)
+    if not data.max() < 1e-25:  # Formulas see 1e-30 in place of zero.
+        raise InputError("An eigenproblem has no sources and no data. Set them to zero.")
+    return found
 
 
 def _below(residual: Residual, terms: Sequence[sparse.csr_array], unit: float) -> float:
-    """A shift of -`unit` or less under all real parts; nearly zero if they have no such bound.
+    """A negative shift under all real parts, or a small positive one if they have no such bound.
 
     It is under them if the matrix's Hermitian part is definite, which its pivots tell.
     """
@@ -152,18 +150,20 @@ def _below(residual: Residual, terms: Sequence[sparse.csr_array], unit: float) -
                 factors = splu(matrix, "MMD_AT_PLUS_A", 0, relax=1, options={"SymmetricMode": True})
                 if (factors.U.diagonal().real > 0).all():
                     return shift
-    return -1e-3 * unit
+    return 1e-3 * unit
 
 
 def _nearest(
-    tangent: Tangent, terms: Sequence[sparse.csr_array], shift: complex, unit: float, count: int
+    residual: Residual, terms: Sequence[sparse.csr_array], shift: complex, unit: float, count: int
 ) -> tuple[Array, Array]:
     """At least `count` pairs. A quadratic problem has the unknowns x and (λ - shift) x / unit.
 
     ARPACK finds the copies of a multiple value through rounding alone, so it is asked for spare
     values and for all digits.
     """
-    degree, zero = len(terms) - 1, np.zeros(terms[0].shape[0], tangent.jacobian.dtype)
+    degree, zero = len(terms) - 1, np.zeros(residual.mixed.count, residual.mixed.dtype)
+    shifted = sum(each * shift**power for power, each in enumerate(terms))
+    tangent = Tangent(residual, zero, jacobian=shifted)
     slope = terms[1] + 2 * shift * terms[2] if degree == 2 else terms[1]
 
     def inverse(vector: Array) -> Array:
@@ -180,9 +180,7 @@ def _nearest(
     try:
         inverses, vectors = eigs(operator, wanted, v0=start, maxiter=300)
     except ArpackError:
-        raise ConvergenceError(
-            "ARPACK does not converge. Give a near= among the values.", None, 0.0
-        ) from None
+        raise ConvergenceError("ARPACK does not converge. Give a near= among the values.") from None
     is_finite = abs(inverses) > 1e-11 * abs(inverses).max()
     if is_finite.sum() < count:
         raise too_coarse
@@ -190,15 +188,18 @@ def _nearest(
 
 
 def _self_adjoint(
-    terms: Sequence[sparse.csr_array], values: Array, vectors: Array
+    terms: Sequence[sparse.csr_array], values: Array, vectors: Array, model: Model
 ) -> tuple[Array, Array]:
     """Real values and orthonormal vectors (Rayleigh and Ritz), if the problem allows them."""
-    is_real = np.isrealobj(terms[0].data)
-    basis = orth(np.hstack([vectors.real, vectors.imag]) if is_real else vectors, 1e-8)
+    basis = orth(vectors if model.is_complex else np.hstack([vectors.real, vectors.imag]), 1e-8)
     stiffness, slope = (basis.conj().T @ (each @ basis) for each in terms)
     if all(abs(a - a.conj().T).max() <= 1e-8 * abs(a).max() for a in (stiffness, slope)):
         with suppress(LinAlgError):
             sign = np.sign(slope[0, 0].real)
             found, mixes = eigh(-sign * stiffness, sign * slope)
-            return found, basis @ mixes
+            # The weak form is that of the equation divided by this factor.
+            form = model.forms[0]
+            factor = form.factors[int(np.argmax(model.halves))]
+            is_scaled = factor.is_number and "eigenvalue" in form.rows.slopes.program.inputs
+            return found, basis @ mixes / (abs(complex(factor)) ** 0.5 if is_scaled else 1)
     return values, vectors

@@ -5,13 +5,16 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
+import sympy as sp
 from numpy.typing import ArrayLike
 
 from pdesolve.arrays import Array
-from pdesolve.equations.expression import Expression
+from pdesolve.equations.cuts import outlined
+from pdesolve.equations.expression import Expression, as_expression
 from pdesolve.equations.problem import Problem, check_kind
 from pdesolve.errors import ConvergenceError, InputError
-from pdesolve.fem.api import Meshing, check_count
+from pdesolve.features.checks import checked_count
+from pdesolve.fem.api import Meshing
 from pdesolve.fem.constraints import Constraints
 from pdesolve.fem.given import given_values
 from pdesolve.fem.mesh import Mesh
@@ -58,7 +61,7 @@ def evolve(
     order, size: as for `solve`.
     steps: no step is longer than the last time over this. Early times get shorter ones.
     """
-    return Stepping(problem, order, initial, times, rate, check_count("steps", steps)).solve_at(
+    return Stepping(problem, order, initial, times, rate, checked_count("steps", steps)).solve_at(
         size
     )
 
@@ -87,13 +90,17 @@ class Stepping(Meshing):
         ):
             raise InputError(f"times must rise from 0 or later, like [0.1, 1]; got {times!r}.")
         self._times, self._steps = found.astype(float), steps
-        self._given = {"initial": initial, "rate": rate}
-        parts = (
-            part
-            for each in (initial, rate)
-            for part in (each.values() if isinstance(each, Mapping) else [each])
-        )
-        regions = [r for part in parts if isinstance(part, Expression) for r in part.regions]
+        regions: list[Any] = []
+
+        def drawn(given: Any) -> Any:
+            if isinstance(given, Mapping):
+                return {key: drawn(each) for key, each in given.items()}
+            if isinstance(given, Expression | sp.Expr | tuple | list):
+                given = outlined(as_expression(given), problem.domain, cut=True)
+                regions.extend(given.regions)
+            return given
+
+        self._given = {"initial": drawn(initial), "rate": drawn(rate)}
         super().__init__(problem, order, regions=regions)
 
     def solve(self, mesh: Mesh, sizing: Sizing) -> FEMHistory:
@@ -135,6 +142,8 @@ class Stepping(Meshing):
 class _Stages:
     """Each stage is a steady problem, with the same matrix for as long as that serves.
 
+    If no coefficient varies in time, products with the matrices of the `pencil` replace assembly.
+
     states: (k, count), u and, for an equation of second order, its rate.
     """
 
@@ -150,7 +159,7 @@ class _Stages:
         self._is_driven = any(rows.values.has_time for rows in formulas) or any(
             each.has_time for form in self._model.forms for each in form.sources.values()
         )
-        residual.recall(0 * states)
+        residual.recall(list(0 * states))
         has_rates = any(
             "eigenvalue" in form.edge.values.program.inputs for form in self._model.forms
         )
@@ -191,8 +200,8 @@ class _Stages:
         if self._tangent is None or not self._is_fixed:
             self._tangent = Tangent(residual, zero)
         if self._data is None or self._is_driven or self._terms is None:
-            lift = self._data and self._terms and "t" not in residual.held_inputs
-            self._data = residual(zero), self._data[1] if lift else Constraints(residual, zero).lift
+            held = Constraints(residual, zero) if residual.held_inputs else self._tangent.held
+            self._data = residual(zero), held.lift
         misses, lift = self._data
         if self._terms is not None:
             misses = misses + self._terms[1] @ past[0]
@@ -221,9 +230,7 @@ class _Stages:
         except ConvergenceError:
             raise ConvergenceError(
                 f"Newton's method finds no finite element solution at t = {self._model.time:.4g}. "
-                "It may blow up there. Otherwise take more steps.",
-                None,
-                0.0,
+                "It may blow up there. Otherwise take more steps."
             ) from None
         self._tangent = Tangent(residual, state)
         return state

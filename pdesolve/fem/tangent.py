@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -17,9 +18,13 @@ from pdesolve.fem.residual import Residual
 class Tangent:
     """At one state. modes: (count, k), the constants and rigid motions that nothing fixes."""
 
-    def __init__(self, residual: Residual, state: Array, modes: Array | None = None) -> None:
+    def __init__(
+        self, residual: Residual, state: Array, modes: Array | None = None, jacobian: Any = None
+    ) -> None:
         self._residual, self._mixed = residual, residual.mixed
-        self.jacobian, self.held = residual.jacobian(state), Constraints(residual, state)
+        jacobian = residual.jacobian(state) if jacobian is None else jacobian
+        self.jacobian = jacobian.astype(np.result_type(jacobian.dtype, state.dtype), copy=False)
+        self.held = Constraints(residual, state)
         trial, test, self._nodes = self.held.bases()
         matrix, self._plain = test @ self.jacobian @ trial, trial
         sizes = abs(matrix.diagonal())
