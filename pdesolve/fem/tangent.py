@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -9,7 +10,7 @@ from scipy.linalg import qr
 
 from pdesolve.arrays import Array
 from pdesolve.errors import IllPosedError
-from pdesolve.fem.algebra import system_solver
+from pdesolve.fem.algebra import LARGEST_FACTORED_SOLID, system_solver
 from pdesolve.fem.constraints import Constraints
 from pdesolve.fem.residual import Residual
 
@@ -17,9 +18,13 @@ from pdesolve.fem.residual import Residual
 class Tangent:
     """At one state. modes: (count, k), the constants and rigid motions that nothing fixes."""
 
-    def __init__(self, residual: Residual, state: Array, modes: Array | None = None) -> None:
+    def __init__(
+        self, residual: Residual, state: Array, modes: Array | None = None, jacobian: Any = None
+    ) -> None:
         self._residual, self._mixed = residual, residual.mixed
-        self.jacobian, self.held = residual.jacobian(state), Constraints(residual, state)
+        jacobian = residual.jacobian(state) if jacobian is None else jacobian
+        self.jacobian = jacobian.astype(np.result_type(jacobian.dtype, state.dtype), copy=False)
+        self.held = Constraints(residual, state)
         trial, test, self._nodes = self.held.bases()
         matrix, self._plain = test @ self.jacobian @ trial, trial
         sizes = abs(matrix.diagonal())
@@ -86,9 +91,13 @@ class Tangent:
         return inverse
 
     def _linear(self) -> sparse.csr_array | None:
-        """In a solid, the linear elements in terms of the free values of second order."""
+        """In a solid, the linear elements in terms of the free values of second order.
+
+        None asks for factors, which pay where one matrix is solved with many times.
+        """
         space = self._mixed.space
-        if space.dim < 3:
+        is_reused = not self._mixed.model.is_steady and self._mixed.model.is_linear
+        if space.dim < 3 or (is_reused and self._mixed.count <= LARGEST_FACTORED_SOLID):
             return None
         hats = space.hats()
         coarse = self._plain[:, (self._nodes >= 0) & (self._nodes < hats.shape[1])]
