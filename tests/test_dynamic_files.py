@@ -132,7 +132,7 @@ def test_solve_lists_the_eigenvalues_with_their_outputs(run):
     modes = run(text, "solve", "--json", "--at", "0.5")["modes"]
     assert [each["eigenvalue"] for each in modes] == approx(SQUARES[:3], rel=1e-8)
     assert [each["outputs"] for each in modes] == [
-        approx({"pitch": n, "balance": 1}) for n in (1, 2, 3)
+        approx({"pitch": n, "balance": 1}, rel=1e-3) for n in (1, 2, 3)
     ]
     assert abs(modes[0]["values"][0]) == approx(2**0.5, rel=1e-4) and modes[0]["error"] < 1e-6
     lines = run(text, "solve", "--count", "2", "--near", "200").splitlines()

@@ -51,7 +51,7 @@ def solve(
     points = [_point(text, case.problem.domain) for text in at]
     _check_kind(kind := case.problem.kind, options, animate)
     check_output(out, case.inputs, (".npz", ".pvd") if kind == "time" else ())
-    if out is not None and is_mesh and kind != "time":
+    if out is not None and is_mesh and (kind == "steady" or out.suffix.lower() != ".pvd"):
         from pdesolve.results.formats import format_of
 
         format_of(out)

@@ -25,7 +25,7 @@ LEGEND = (
     "includes adaptation and its estimate; scikit-fem's is that of its last mesh. scikit-fem "
     "confirms an answer when its error has fallen on each of its last two refinements, to "
     f"{LEVELS[1]:.0e} in 1D, {LEVELS[2]:.0e} in 2D and {LEVELS[3]:.0e} in 3D. "
-    "In time the error is that of the worst time, and of eigenvalues it is the largest. "
+    "In time an L² error is that of the worst time, and eigenvalues show their largest. "
     "The prescribed columns are "
     "pdesolve's in the features of Bi and Deng; stopped means short of the tolerance."
 )
