@@ -24,7 +24,13 @@ from pdesolve.errors import ConvergenceError, InputError, PDESolveError
 from pdesolve.features.ridge import RidgeFeatures
 from pdesolve.fem import highest_order
 from pdesolve.fem.adaptive import baseline_for, checked_options
-from pdesolve.fem.convergence import by_unknown, norm_of, sample_points, worst_remaining
+from pdesolve.fem.convergence import (
+    by_unknown,
+    norm_of,
+    remaining_error,
+    sample_points,
+    worst_remaining,
+)
 from pdesolve.fem.given import given_values
 from pdesolve.solver.api import solve
 
@@ -316,6 +322,7 @@ def compare(
     initial: Any = None,
     times: Any = None,
     rate: Any = None,
+    steps: int | None = None,
     activation: str = "gaussian",
     offsets: str = "midpoint",
 ) -> Comparison:
@@ -325,6 +332,7 @@ def compare(
     exact: a SymPy expression or a callable, or a dict of them by unknown. Without it, errors are
         distances to pdesolve's answer. In time a callable takes t last; eigenvalues are a list.
     count, near: as for `eigen`. initial, times, rate: as for `evolve`.
+    steps: those of the finite elements on their first mesh. By default, eight times the order.
     guess: where both pdesolve and the finite elements start on a nonlinear problem.
     seconds: about the time to give to the other methods, which refine while it lasts.
     activation, offsets: those of the prescribed basis and of the plain network.
@@ -340,7 +348,7 @@ def compare(
     fem.require_mesher(dim)
     highest, lowest, is_real = highest_order(dim), 1, False
     if not problem.is_scalar:
-        baseline = baseline_for(problem, 2, **options)
+        baseline = baseline_for(problem, 2, steps=steps, **options)
         lowest, is_real = baseline.lowest, not (baseline.statement.is_complex or np.imag(near or 0))
     tol = DEFAULT_TOL[dim] if tol is None else tol
     family: dict[str, Any] = {"activation": activation, "offsets": offsets}
@@ -372,7 +380,7 @@ def compare(
         share, least = (1 / 2, 3) if order == highest else (3 / 8 / (highest - lowest), 1)
         samples = []
         try:
-            for run in refinements(problem, order, share * seconds, least, **options):
+            for run in refinements(problem, order, share * seconds, least, steps=steps, **options):
                 samples.append(sampled(finest := run.solution))
                 records.append((run[:3], samples[-1]))
                 error = _distance(samples[-1], reference, finest.floors)
@@ -382,7 +390,12 @@ def compare(
             if order == highest:
                 raise
     distance = partial(_distance, floors=finest.floors)
-    estimate = worst_remaining(samples, finest.floors)
+    if kind == "eigen":  # Together, since the changes of one value need not fall at each step.
+        scales = np.maximum(abs(np.ravel(samples[-1])), finest.floors)
+        changes = [np.ravel(each) / scales for each in samples]
+        estimate = remaining_error(changes, 1.0) * len(scales) ** 0.5
+    else:
+        estimate = worst_remaining(samples, finest.floors)
     return Comparison(
         [Row(*cost, distance(found, reference) if found else None) for cost, found in records],
         "pdesolve" if wanted is None else "exact solution",

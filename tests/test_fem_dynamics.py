@@ -179,6 +179,12 @@ def test_a_linear_problem_is_factored_once(monkeypatch):
     assert (len(made), history.steps) == (1, 9)
 
 
+def test_refinements_take_more_steps():
+    found = ps.fem.refinements(ps.Problem(HEAT, LINE, u == 0), 3, initial=1, times=[1], steps=5)
+    first, second = next(found), next(found)
+    assert first.steps == 5 and second.steps / 5 == approx(second.dofs / first.dofs, rel=0.2)
+
+
 def test_comparing_eigenvalues():
     problem, exact = ps.Problem(DRUM, SQUARE, dn(u) == 0), np.array([0, 1, 1, 2]) * np.pi**2
     result = ps.compare(problem, 1e-6, exact, count=4, seconds=0)

@@ -23,7 +23,11 @@ from pdesolve.fem.stepping import Stepping
 from pdesolve.fem.tetrahedra import bisected, layered
 
 GROWTH = 2.5
-_OPTIONS = {"steady": ("guess",), "eigen": ("count", "near"), "time": ("initial", "times", "rate")}
+_OPTIONS = {
+    "steady": ("guess",),
+    "eigen": ("count", "near"),
+    "time": ("initial", "times", "rate", "steps"),
+}
 
 
 def refinements(problem: Problem, order: int = 2, **options: Any) -> Iterator[Any]:
@@ -33,8 +37,8 @@ def refinements(problem: Problem, order: int = 2, **options: Any) -> Iterator[An
     smaller size until adapting promises to halve the unknowns. From then on the cells with the
     largest indicators are split. In 3D, each mesh gets thin cells along its re-entrant edges.
 
-    options: `guess` as for `solve`; `count` and `near` as for `eigen`; or `initial`, `times` and
-        `rate` as for `evolve`. In time no mesh adapts, and the steps shrink with the size.
+    options: `guess` as for `solve`; `count` and `near` as for `eigen`; or `initial`, `times`,
+        `rate` and the first mesh's `steps` as for `evolve`. In time no mesh adapts.
     """
     yield from refined(baseline_for(problem, order, **options))
 

@@ -61,13 +61,11 @@ def evolve(
     order, size: as for `solve`.
     steps: no step is longer than the last time over this. Early times get shorter ones.
     """
-    return Stepping(problem, order, initial, times, rate, checked_count("steps", steps)).solve_at(
-        size
-    )
+    return Stepping(problem, order, initial, times, rate, steps, is_single=True).solve_at(size)
 
 
 class Stepping(Meshing):
-    """Without `steps`, they follow the size so that both errors fall alike."""
+    """Unless a mesh `is_single`, `steps` are for the first, and grow as its error falls."""
 
     def __init__(
         self,
@@ -77,6 +75,7 @@ class Stepping(Meshing):
         times: Any,
         rate: Any = 0,
         steps: int | None = None,
+        is_single: bool = False,
     ) -> None:
         check_kind(problem, "time")
         found = np.atleast_1d(times)
@@ -89,7 +88,7 @@ class Stepping(Meshing):
             and found[0] >= 0 < found[-1]
         ):
             raise InputError(f"times must rise from 0 or later, like [0.1, 1]; got {times!r}.")
-        self._times, self._steps = found.astype(float), steps
+        self._times, self._is_single = found.astype(float), is_single
         regions: list[Any] = []
 
         def drawn(given: Any) -> Any:
@@ -102,11 +101,12 @@ class Stepping(Meshing):
 
         self._given = {"initial": drawn(initial), "rate": drawn(rate)}
         super().__init__(problem, order, regions=regions)
+        self._steps = 8 * order if steps is None else checked_count("steps", steps)
 
     def solve(self, mesh: Mesh, sizing: Sizing) -> FEMHistory:
         mixed, size = self._mixed(mesh), sizing.size * self._frame.scale
-        refinement = 3 * self.default_size() / size
-        steps = self._steps or 8 * self._order * refinement ** ((self._order + 1) / 4)
+        refinement = 1 if self._is_single else 3 * self.default_size() / size
+        steps = self._steps * refinement ** ((self._order + 1) / 4)
         residual, members, taken = Residual(mixed), [], 0
         with np.errstate(all="ignore"):
             names = list(self._given)[: max(mixed.model.order_in_time, 1)]
