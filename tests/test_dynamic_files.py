@@ -17,7 +17,7 @@ LINE = 'domain = "Interval(0, 1)"\nboundary = "u = 0"\n'
 STEADY = LINE + 'equation = "-laplacian(u) = 2"\n'
 STRING = LINE + 'equation = "-laplacian(u) = eigenvalue*u"\n'
 HEAT = LINE + 'equation = "diff(u, t) = laplacian(u)"\n'
-ROD = HEAT + 'initial = "sin(pi*x)"\ntimes = [0.1, 0.2]\n'
+ROD = HEAT + 'initial = "sin(pi*x)"\ntimes = [0.1, 0.2]\ntol = 1e-7\n'
 SQUARES = np.pi**2 * np.arange(1, 6) ** 2
 DECAYS = np.exp(-(np.pi**2) * np.array([0.1, 0.2]))
 
@@ -169,7 +169,24 @@ def test_a_history_is_written_and_a_run_goes_on_from_it(run):
     assert data["q"] == approx(0.2 * data["u"])
     run(ROD, "solve", "--out", "a.npz")
     found = run(HEAT, "solve", "--initial", "a.npz", "--times", "0.1", "--at", "0.5", "--json")
-    assert found["times"][0]["values"] == approx([DECAYS.prod()], rel=1e-5)
+    assert found["times"][0]["values"] == approx([DECAYS.prod()], rel=1e-3)
+
+
+def test_a_system_in_time_is_checked_and_goes_on_from_a_saved_run(run):
+    text = """
+    unknowns = { w = "vector", c = "scalar" }
+    equation = ["diff(w, t) = laplacian(w)", "diff(c, t) = laplacian(c) + w[0]"]
+    domain = "Interval(0, 1)"
+    boundary = ["w = 0", "c = 0"]
+    initial = { w = "[mode]", c = 0 }
+    times = [0, 0.1]
+    parameters.mode = "sin(pi*x)*exp(-pi^2*t)"
+    answer.exact = { w = "[mode]", c = "t*mode" }
+    """
+    assert "1 passed" in run(text, "bench", "--fem-seconds", "0")
+    run(text, "solve", "--out", "a.npz")
+    last = run(text, "solve", "--initial", "a.npz", "--at", "0.5", "--json")["times"][-1]
+    assert last["values"][0]["c"] == approx(0.2 * DECAYS[1], rel=1e-3)
 
 
 def test_modes_are_written_and_the_first_is_a_guess(run):

@@ -161,11 +161,9 @@ def solve(
         activation=activation,
         offsets=offsets,
         guess=guess,
-        initial=initial,
     )
-    stand_in = None if initial is None else 0  # So the file needs no initial of its own.
     changes = _changes(settings, outputs) | {
-        "top": _given(count=count, near=near, times=times_key(times), initial=stand_in),
+        "top": _given(count=count, near=near, times=times_key(times), initial=initial),
         "fields": assignments("--field", fields),
         "plot": plot_keys(
             window, contours, expression=show, streamlines=streamlines, deform=deform, scale=scale

@@ -57,12 +57,13 @@ def solve(
         format_of(out)
     check_output(plot, case.inputs, _PICTURES)
     check_output(animate, case.inputs, (".gif",))
-    options = options | {k: _saved_state(options[k]) for k in options.keys() & ("guess", "initial")}
+    options = case.options | options
+    options |= {key: _saved_state(each) for key, each in options.items() if isinstance(each, Path)}
     solver = case.solver  # Loads the solver, which is no part of its time.
     start, missed = time.perf_counter(), None
     try:
         with _interruptible(), naming(case.inputs[0]):
-            solution = solver(case.problem, tol=tol or case.tol, **(case.options | options))
+            solution = solver(case.problem, tol=tol or case.tol, **options)
     except ToleranceError as error:
         if error.solution is None:
             raise
@@ -244,7 +245,7 @@ def _saved_state(path: Path) -> Any:
 
 
 def _check_kind(kind: str, options: dict[str, Any], animate: Path | None) -> None:
-    for key in () if kind == "steady" else options.keys() - {"max_seconds", "initial"}:
+    for key in () if kind == "steady" else options.keys() - {"max_seconds"}:
         raise InputError(f"--{key} is for steady problems, with no t or eigenvalue. Leave it out.")
     if animate is not None and kind != "time":
         raise InputError("--animate is for problems in time. Draw this one with --plot.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -58,7 +59,8 @@ def kind_options(evaluator: Evaluator, table: dict[str, Any], problem: Problem) 
     if "times" in table:
         options["times"] = _times(evaluator, table["times"])
     for key in table.keys() & ("initial", "rate"):
-        options[key] = initial_of(evaluator, key, table[key], problem)
+        is_saved = isinstance(given := table[key], Path)  # The command line loads it.
+        options[key] = given if is_saved else initial_of(evaluator, key, given, problem)
     outputs = typed(table, "outputs", dict, {})
     later = str([*outputs.values(), *(table.get(each) for each in ("fields", "plot", "answer"))])
     for key in (key for key in KIND_KEYS.get(problem.kind, ()) if key not in table):
