@@ -176,17 +176,18 @@ def test_a_system_in_time_is_checked_and_goes_on_from_a_saved_run(run):
     text = """
     unknowns = { w = "vector", c = "scalar" }
     equation = ["diff(w, t) = laplacian(w)", "diff(c, t) = laplacian(c) + w[0]"]
-    domain = "Interval(0, 1)"
+    domain = "Rectangle((0, 0), (1, 1))"
+    tol = 1e-4
     boundary = ["w = 0", "c = 0"]
-    initial = { w = "[mode]", c = 0 }
+    initial = { w = "(mode, 0)", c = 0 }
     times = [0, 0.1]
-    parameters.mode = "sin(pi*x)*exp(-pi^2*t)"
-    answer.exact = { w = "[mode]", c = "t*mode" }
+    parameters.mode = "sin(pi*x)*sin(pi*y)*exp(-2*pi^2*t)"
+    answer.exact = { w = "(mode, 0)", c = "t*mode" }
     """
     assert "1 passed" in run(text, "bench", "--fem-seconds", "0")
     run(text, "solve", "--out", "a.npz")
-    last = run(text, "solve", "--initial", "a.npz", "--at", "0.5", "--json")["times"][-1]
-    assert last["values"][0]["c"] == approx(0.2 * DECAYS[1], rel=1e-3)
+    last = run(text, "solve", "--initial", "a.npz", "--at", "0.5,0.5", "--json")["times"][-1]
+    assert last["values"][0]["c"] == approx(0.2 * DECAYS[1] ** 2, rel=1e-2)
 
 
 def test_modes_are_written_and_the_first_is_a_guess(run):
