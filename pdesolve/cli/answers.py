@@ -21,7 +21,7 @@ def print_answer(
     members = [answer] if kind == "steady" else list(answer)
     values = [[_values(each, point) for point in points] for each in members]
     outputs, failures = zip(*map(case.outputs.measured, members))
-    estimate, unknowns = case.estimate(answer), int(answer.report.unknowns)
+    estimate, unknowns = answer.error_estimate, int(answer.report.unknowns)
     if as_json:
         rows = [
             {

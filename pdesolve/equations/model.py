@@ -17,6 +17,7 @@ from pdesolve.equations.contacts import check_ends, resistances
 from pdesolve.equations.expression import Equation
 from pdesolve.equations.forms import Region
 from pdesolve.equations.formulas import Formulas, show_point
+from pdesolve.equations.grids import Grid
 from pdesolve.equations.interface import Image, Periodic, PointSource
 from pdesolve.equations.problem import Problem
 from pdesolve.equations.statement import Placing, partitioned
@@ -37,7 +38,10 @@ class Model:
     is_steady: whether its formulas are the same whatever `move_to` sets.
     """
 
-    def __init__(self, problem: Problem, extra: Sequence[Any] = ()) -> None:
+    def __init__(
+        self, problem: Problem, extra: Sequence[Any] = (), grids: Sequence[Grid] = ()
+    ) -> None:
+        """extra, grids: more regions and samples, whose lines the patches are to follow."""
         (current,), self.partition, self.regions = partitioned([problem], extra)
         placing = Placing(current, self.partition, self.regions)
         self.fields, self.dim, self.places = problem.fields, placing.dim, placing.regions
@@ -62,7 +66,7 @@ class Model:
                     "A contact acts on scalar unknowns of second order. There is none."
                 )
         formulas = [rows.values for _, rows in self.all_rows()]
-        self.lines = placing.lines({grid: None for each in formulas for grid in each.grids})
+        self.lines = placing.lines(dict.fromkeys([*grids, *(g for f in formulas for g in f.grids)]))
         self.sources = list(self._sources())
         self.is_complex = (
             any(self._is_complex(*each) for each in self.all_rows())

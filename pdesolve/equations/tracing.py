@@ -76,7 +76,7 @@ def _agrees(formula: sp.Basic, sampled: Sampled, lower: Array, upper: Array) -> 
     points = lower[:, None] + (upper - lower)[:, None] * random.random((len(lower), 16))
     normals = random.normal(size=points.shape)
     normals /= np.linalg.norm(normals, axis=0)
-    now = {"t": np.float64(0.37)}
+    now: dict[str, Any] = {"t": np.float64(0.37)}
     sampled.time = None if sampled.time is None else now["t"]
     wanted = sampled(points, normals)
     found = np.full(len(wanted), Formulas([_number(formula)])(points, normals, None, now)[0])

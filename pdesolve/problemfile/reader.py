@@ -97,10 +97,6 @@ class ProblemFile:
         keys = "guess", *KIND_KEYS.get(self.problem.kind, ())
         return {key: value for key, value in self.options.items() if key in keys}
 
-    def estimate(self, answer: Any) -> float:
-        """Of the error that `tol` bounds, in what the `solver` gave."""
-        return float(max(answer.errors) if self.problem.kind == "eigen" else answer.error_estimate)
-
 
 def read_problem(
     path: str | os.PathLike[str], parameters: Mapping[str, Any] | None = None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 from collections.abc import Sequence
 from numbers import Integral
@@ -26,11 +25,6 @@ class History(Series):
     def __init__(self, times: Array, stacks: Sequence[Stack], report: Report) -> None:
         super().__init__(stacks, report)
         self.times = times
-
-    @property
-    def error_estimate(self) -> float:
-        """An upper estimate of the relative error that `tol` bounds, at the worst of the times."""
-        return math.inf if self.report.error_estimate is None else self.report.error_estimate
 
     def plot(
         self, expression: Any = None, *, times: Any = 6, columns: int | None = None, **options: Any

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
@@ -95,6 +96,11 @@ class Series:
         self.starts = np.cumsum([0, *(len(each.coefficients) for each in stacks)]).tolist()
         first = stacks[0].first
         self.problem, self.domain, self.fields = first.problem, first.domain, first.fields
+
+    @property
+    def error_estimate(self) -> float:
+        """An upper estimate of the relative error that `tol` bounds, for the worst member."""
+        return math.inf if self.report.error_estimate is None else self.report.error_estimate
 
     def __len__(self) -> int:
         return self.starts[-1]

@@ -150,7 +150,7 @@ def _run(
     result.seconds = time.perf_counter() - start
     if solution is not None:
         result.unknowns = int(solution.report.unknowns)
-        result.error_estimate = case.estimate(solution)
+        result.error_estimate = solution.error_estimate
         result.checks = checks(case, solution, tol, sample)
     missed = [check.label for check in result.checks if not check.passed]
     if missed and not result.message:

@@ -28,7 +28,10 @@ def bounds_of(tables: Tables, kind: Dependence) -> Bounds:
     for plain, weight in _robin_terms(model):
         feed = max(feed, -plain.real)
         unit = min(unit, 1 / abs(weight) / model.partition.frame.scale) if weight else unit
-    potential, mass, _ = found.factors.real
+    mass = found.factors[1].real
+    widths = 8 * tables.half.max(axis=1, keepdims=True)  # A narrow well binds but weakly.
+    binding = np.minimum(abs(found.lowest) * widths**2, 1)
+    potential = found.lowest * binding
     wells = (potential - 4 * feed**2)[mass < 0] / -mass[mass < 0]
     unit = unit if 0 < unit < np.inf else 1.0
     return Bounds(unit, float(wells.min(initial=0)) - 1e-4 * unit)

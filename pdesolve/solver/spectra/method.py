@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -88,9 +89,11 @@ class Spectra(Pairs[Modal]):
                 "flux, as in dn(u) == ps.eigenvalue * u."
             )
         tables = Tables(model, model.partition.cells, 3)
-        self._unit, lowest = bounds_of(tables, self.kind)
+        self._unit, self._lowest = bounds_of(tables, self.kind)
         self._power = 2 if self.kind.powers == (2,) else 1
-        self._shift = lowest if near is None else near + 1.7e-5 * (abs(near) + self._unit)
+        self._shift: Any = (
+            self._lowest if near is None else near + 1.7e-5 * (abs(near) + self._unit)
+        )
         if self.kind.powers != (1,) and near is None:
             self._shift = 0.0137 * self._unit
         self._target = None if near is None else near**self._power
@@ -119,26 +122,33 @@ class Spectra(Pairs[Modal]):
 
     def solved(self, tables: Tables, modes: Array) -> Modal:
         pencil = Pencil(tables, modes, self.survey.sizes, self.kind, self._unit)
-        skew = max(self.tol, self.best[1].max() if self.best else 1e-5) ** 0.5
+        is_rising = self._target is None and self.kind.powers == (1,)
+        is_rising = is_rising and (pencil.parts[1].diagonal().real <= 0).all()
+        if is_rising and (lowest := bounds_of(tables, self.kind).lowest) < 1.3 * self._lowest:
+            self._shift = self._lowest = lowest
+        found = self._spectrum(pencil)
+        while is_rising and (least := found.values.real.min()) < np.real(self._shift):
+            self._shift = least - np.ptp(found.values.real) - self._unit
+            found = self._spectrum(pencil)
+        centre = self._shift**self._power if self._target is None else self._target
+        order = found.values.real if is_rising else abs(found.values - centre)
+        if is_rising:
+            self._shift = order.min() - 0.05 * np.ptp(order) - 1e-4 * self._unit
+        wanted = np.argsort(order, kind="stable")[: self._count]
+        level = Modal(pencil, found, wanted, self._unit**self._power)
+        level.floor += 2e-3 * self.tol  # What the iteration leaves.
+        return level
+
+    def _spectrum(self, pencil: Pencil) -> Spectrum:
+        skew = min(max(self.tol, self.best[1].max() if self.best else 1e-5) ** 0.5, 1e-2)
         unit = self._unit + abs(self._shift)
-        found = spectrum(pencil, self._shift, unit, self._count, self.tol, min(skew, 1e-2))
+        found = spectrum(pencil, self._shift, unit, self._count, self.tol, skew)
         if len(found.values) < self._count:
             raise InputError(
                 f"Only {len(found.values)} eigenvalues were found, and count is {self._count}. "
                 "Ask for fewer."
             )
-        values = found.values
-        if self._target is not None:
-            order = abs(values - self._target)
-        elif self.kind.powers == (1,) and values.real.min() > np.real(self._shift):
-            order, spread = values.real, np.ptp(values.real)
-            self._shift = min(order) - 0.05 * spread - 1e-4 * self._unit
-        else:
-            order = abs(values - self._shift**self._power)
-        wanted = np.argsort(order, kind="stable")[: self._count]
-        level = Modal(pencil, found, wanted, self._unit**self._power)
-        level.floor += 2e-3 * self.tol  # What the iteration leaves.
-        return level
+        return found
 
     def measured(self, fine: Modal, coarse: Modal) -> Array:
         """Each value must have its own partner, which shows if either solve has missed one."""

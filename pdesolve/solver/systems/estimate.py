@@ -18,7 +18,7 @@ from pdesolve.solver.systems.appraisal import Appraisal
 from pdesolve.solver.systems.interior import Jets
 from pdesolve.solver.systems.linearisation import Linearisation, Residual
 from pdesolve.solver.systems.modes import monomials
-from pdesolve.solver.systems.norms import by_unknown, is_firm, norms, spreads, varying
+from pdesolve.solver.systems.norms import by_unknown, is_firm, norms, spreads, tapers, varying
 from pdesolve.solver.systems.system import System
 
 LOCAL_SAFETY = {False: 2.5, True: 1.5}
@@ -70,9 +70,7 @@ class Estimate:
         driven: Array,
         tol: float,
     ) -> None:
-        taper = np.ones(len(fine.tables))
-        for spot in (each for each in spots if each.kind in ("jump", "source")):
-            taper = np.minimum(taper, (10 * spot.distances(fine.tables.patches.center.T)) ** 2)
+        taper = tapers(fine.tables, spots)
         self._fine, self._sharpness, self._taper, self._tol = fine, sharpness, taper, tol
         self._tables, self._model = fine.tables, fine.form.model
         self._is_firm = is_firm(self._model)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from pdesolve.arrays import Array
 from pdesolve.equations.model import Model
+from pdesolve.results.spots import Spot
 from pdesolve.solver.systems.tables import Tables
 
 
@@ -34,3 +37,9 @@ def varying(tables: Tables, function: Array) -> Array:
 
 def spreads(tables: Tables, function: Array, weights: Array | float = 1.0) -> Array:
     return norms(tables, varying(tables, function), weights)
+
+
+def tapers(tables: Tables, spots: Sequence[Spot]) -> Array:
+    """(n,): weights that fade towards jumps and point sources, where the energy is infinite."""
+    gaps = [s.distances(tables.patches.center.T) for s in spots if s.kind in ("jump", "source")]
+    return np.min([np.full(len(tables), 0.1), *gaps], axis=0) ** 2 * 100

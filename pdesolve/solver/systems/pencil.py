@@ -62,7 +62,10 @@ def dependence(model: Model) -> Dependence:
                 orders = [len(each.axes) for at, each, _ in rows.entries if at == row]
                 found.add((len(slot.axes), max(orders)))
     if 3 in powers:
-        raise InputError("ps.eigenvalue may stand only as a factor, or squared. Multiply out.")
+        raise InputError(
+            "ps.eigenvalue may stand only as a factor, or squared, and not on an equation's highest "
+            "derivatives. Multiply the equation out, or solve for the inverse of the eigenvalue."
+        )
     return Dependence(tuple(sorted(powers)), frozenset(keys), frozenset(found))
 
 
@@ -70,6 +73,7 @@ class Coefficients:
     """The means on some patches of the terms of each field in its own equation.
 
     factors: (3, n, F), those of u times each power of s, over that of its stiffness.
+    lowest: (n, F), the least value anywhere of the first of those.
     unit: about the s at which any of its terms in the equations matches a stiffness, or infinity.
     """
 
@@ -80,6 +84,7 @@ class Coefficients:
             found.append(jacobian := Jacobian(tables, Jets(tables, state), False))
         count, scale = model.fields.count, model.partition.frame.scale
         self.factors, self.unit = np.zeros((3, len(tables), count), state.dtype), np.inf
+        self.lowest = np.zeros((len(tables), count))
         sizes, occurs = couplings(tables, jacobian).diagonal(), np.isin(range(3), (0, *kind.powers))
         for key in (k for k in jacobian.means if k[0].field == k[1].field):
             up, down, plain = (each.means[key] for each in found)
@@ -90,7 +95,9 @@ class Coefficients:
             if not (own := own_terms(tables, jacobian, field)) or not model.halves[field]:
                 continue
             if not (order := len(key[0].axes + key[1].axes)):
-                self.factors[..., field] = parts / (jacobian.means[own[0]] + 1e-300)
+                self.factors[..., field] = parts / (stiffness := jacobian.means[own[0]] + 1e-300)
+                ends = np.array([jacobian.least[key], jacobian.most[key]])
+                self.lowest[:, field] = (ends / stiffness).real.min(axis=0)
             masses = abs(parts[1:]) @ tables.measure / tables.measure.sum() / scale**order
             for power, mass in enumerate(masses.tolist(), 1):
                 if mass:
@@ -150,7 +157,7 @@ class Pencil:
         self.parts = {
             k: Blocks(self._rows, self._columns, b) for k, b in zip(self.powers, self._blocks)
         }
-        weights = sum(abs(self.parts[k].diagonal()) * unit**k for k in kind.powers)
+        weights = np.sum([abs(self.parts[k].diagonal()) * unit**k for k in kind.powers], axis=0)
         self.weights = weights + 1e-14 * weights.max() * (weights == 0)
 
     def _masses(self, jacobian: Jacobian, kind: Dependence) -> Array:

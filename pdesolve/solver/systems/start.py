@@ -156,7 +156,8 @@ def values_of(model: Model, guess: Any, block: Block, span: range, word: str) ->
     if callable(guess) and not isinstance(guess, Expression):
         function: Callable[..., Any] = guess
         rows = function(*model.partition.frame.to_physical(points))
-        rows = list(rows) if len(span) > 1 and np.iterable(rows) else [rows]
+        is_vector = len(span) > 1 or np.ndim(rows) > 1
+        rows = list(rows) if is_vector and np.iterable(rows) else [rows]
     else:
         formulas = formulas_of(model, as_expression(guess), block.region, word)
         rows = model.places[block.region].sample(formulas, points)

@@ -183,7 +183,9 @@ class Tables:
                 )
 
     def _boxes(self) -> Iterator[Block]:
-        patches, count = self.patches, self.degree + 2
+        # On a line, one spare point would show too little of what initial values hide.
+        is_dense = self.dim == 1 and not self.model.is_steady
+        patches, count = self.patches, self.degree * (1 + 2 * is_dense) + 2
         nodes, unit = tensor_rule(self.dim, count)
         table = tensor_tables(self.dim, self.degree, count)[0]
         for region in np.unique(patches.region[patches.full]).tolist():

@@ -15,6 +15,7 @@ from pdesolve.equations.callables import Sampled
 from pdesolve.equations.cuts import outlined
 from pdesolve.equations.expression import Expression, as_expression
 from pdesolve.equations.formulas import Formulas
+from pdesolve.equations.grids import Grid
 from pdesolve.equations.model import Model
 from pdesolve.equations.problem import Problem
 from pdesolve.equations.splines import Tabled
@@ -42,7 +43,11 @@ class Initial:
         regions = [r for each in values if isinstance(each, Expression) for r in each.regions]
         for each in (initial, rate):
             regions += each.regions if isinstance(each, Solution) else ()
-        self.model = model = Model(problem, regions)
+        nodes = [n for each in values if isinstance(each, Expression) for n in each.walk()]
+        grids = [
+            n.detail[0] for n in nodes if n.kind == "callable" and isinstance(n.detail[0], Grid)
+        ]
+        self.model = model = Model(problem, regions, grids)
         slots = {slot for _, rows in model.all_rows() for slot in rows.slots.values()}
         self.fields = sorted({slot.field - PAST for slot in slots if slot.field // PAST == 1})
         if not self.fields:

@@ -146,7 +146,7 @@ class March:
     def _fail(self, past: Past) -> NoReturn:
         peak = abs(past.states[0][:, :, 0, 0]).max()
         cause = (
-            f"The solution blows up at t = {self.time:.6g}, where it has reached {peak:.1e}"
+            f"The solution blows up near t = {self.time:.3g}, where it has reached {peak:.1e}"
             if peak > 1.01 * abs(past.states[-1][:, :, 0, 0]).max()
             else f"No step beyond t = {self.time:.6g} converges: the solution may blow up there, "
             "or a formula may cease to be finite or elliptic"
@@ -185,7 +185,7 @@ class March:
             check_balance(
                 self._stepper.system, state, self._stepper.multiples, setup.survey.sizes, error
             )
-        self._count = count
+        self._count = int(count)
         self._say(
             f"t = {self.time:.4g} of {setup.end:.4g}, step {self.steps:,}, {len(tables):,} patches"
         )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -43,27 +44,27 @@ def fitted(load: Callable[[float], Array], edges: Array, times: Array, accuracy:
     A panel that is short against the wait for the next of the `times` matters less.
     """
     end, first = edges[-1], load(0.0)
-    pending, kept, scale = list(zip(edges[:-1], edges[1:])), [], 0.0
+    pending, kept, whole = list(pairwise(edges)), [], 0.0
     while pending:
-        tried = []
+        tried, scale = [], whole
         for low, high in pending:
             check_time()
             inset = min(4 * np.spacing(high) + 1e-15 * end, (high - low) / 1e3)
             nodes = np.clip(low + (high - low) * (_NODES + 1) / 2, low + inset, high - inset)
-            values = np.array([load(each) for each in nodes])
-            size = np.linalg.norm(values - first, axis=1).max()
-            series, scale = _TO_SERIES @ values, max(scale, size * (high - low) / end)
+            series = _TO_SERIES @ (values := np.array([load(each) for each in nodes]))
+            size = min(np.median(np.linalg.norm(values - each, axis=1)) for each in (first, 0))
             tail = np.linalg.norm(series[-2:]) - 1e-13 * np.linalg.norm(series)
-            wait = times[np.searchsorted(times, high - inset)] - low
-            tried.append(
-                (low, high, _compressed(series), tail * min(1, 8 * (high - low) / wait), size)
-            )
+            scale += size * (high - low) / end
+            tried.append((low, high, _compressed(series), tail, size))
         pending = []
         for low, high, pair, tail, size in tried:
-            if tail > accuracy * max(size, scale) and high - low > 1e-12 * end:
+            wait = times[np.searchsorted(times, high * (1 - 1e-14))] - low
+            allowed = accuracy * max(size, scale * max(1, wait / (high - low) / 8))
+            if tail > allowed and high - low > 1e-12 * end:
                 pending += [(low, (low + high) / 2), ((low + high) / 2, high)]
             else:
                 kept.append((low, *pair))
+                whole += size * (high - low) / end
     kept.sort(key=lambda each: each[0])
     shapes = _compressed(np.vstack([own for _, _, own in kept]), 1e-3 * accuracy, True)[1]
     shapes = (shapes / np.linalg.norm(shapes, axis=1, keepdims=True)).T

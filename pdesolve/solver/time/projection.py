@@ -13,7 +13,7 @@ from pdesolve.memory import OverBudget
 from pdesolve.solver.systems.interior import Jets, Terms
 from pdesolve.solver.systems.linearisation import Residual
 from pdesolve.solver.systems.method import degrees_for
-from pdesolve.solver.systems.norms import by_unknown
+from pdesolve.solver.systems.norms import by_unknown, tapers
 from pdesolve.solver.systems.pairs import Level, Pairs, remainder
 from pdesolve.solver.systems.pencil import Pencil
 from pdesolve.solver.systems.scales import own_terms
@@ -144,6 +144,7 @@ class Projection(Pairs[Motion]):
             is_level, before = 0.6 * before < change < 0.01, change
             if is_level or change <= _SETTLED * max(setup.tol, expected):
                 found = Motion(setup, pencil, basis, rates, self._probes, times)
+                found.remote *= tapers(tables, self.grader.spots())
                 misses = setup.misses(tables, missed) / found.scales.max() ** 2
                 found.local = np.sqrt(found.local**2 + misses)
                 found.errors, found.floor = found.parts.sum(keepdims=True) + change, 1e-13

@@ -24,16 +24,17 @@ from pdesolve.solver.time.setup import Setup
 
 _TIGHTER = 8.0
 """Each run's local tolerance is at least so much below that of the last."""
-_SHARE = 0.6
-"""The error of a run, over its change from the one before."""
+_SHARE, _LEAST = 0.8, 2.5
+"""The error of a run: this share of its change from the last, and so many local tolerances."""
 _TIGHTEST = 1e-13
 
 
 def stepped(setup: Setup, budget: float, display: Display) -> tuple[History, str | None]:
     """With why it falls short, if it does."""
-    start, tol, rounds = time.perf_counter(), min(setup.tol, 2e-3), list[Round]()
+    start, tol, rounds = time.perf_counter(), min(0.8 * setup.tol, 2e-3), list[Round]()
     usual, highest = degrees_for(setup.model, tol)
-    degree, last, obstacle = usual - (2 if setup.model.dim == 3 else 1), None, None
+    last: March | None = None
+    degree, obstacle = usual - (2 if setup.model.dim == 3 else 1), None
     while not obstacle and not (rounds and rounds[-1].estimate <= setup.tol):
         known = setup.scales(last.sizes) if last else None
         run = None
@@ -49,7 +50,10 @@ def stepped(setup: Setup, budget: float, display: Display) -> tuple[History, str
                     run and run.history(),
                 ) from None
             break
-        estimate, last = _SHARE * _change(setup, run, last) if last else math.inf, run
+        estimate, last = (
+            _SHARE * _change(setup, run, last) + _LEAST * tol if last else math.inf,
+            run,
+        )
         report = max((each.first.report for each in run.stacks), key=lambda each: each.patches)
         rounds.append(Round(report.patches, report.unknowns, estimate, time.perf_counter() - start))
         tol /= _TIGHTER if len(rounds) == 1 else np.clip(estimate / setup.tol, _TIGHTER, 100)

@@ -16,8 +16,8 @@ from pdesolve.solver.systems.tables import Tables
 HIGHEST = 5
 _MISMATCH = 0.3
 """Factors serve for steps that differ by up to this share from their own."""
-_SETTLED = 0.1
-"""The share of a step's allowed error that the iteration may leave."""
+_SETTLED = {1: 0.1, 2: 0.003}
+"""By the order in time, the share of a step's allowed error that the iteration may leave."""
 
 Norm = Callable[[Array], float]
 
@@ -79,8 +79,8 @@ class Stepper:
             past.at(time, order)[:, :, :1],
         )
         found = None
-        if self.system and abs(shift / self._shift - 1) < _MISMATCH:
-            found = self._iterated(guess, norm, max(self._rate, abs(shift / self._shift - 1)))
+        if self.system and (gap := abs((shift / self._shift) ** rest.shape[2] - 1)) < _MISMATCH:
+            found = self._iterated(guess, norm, max(self._rate, gap))
         for _ in range(2 if found is None else 0):
             try:
                 self.system = System(Linearisation(self.tables, guess, self._sizes), self.modes)
@@ -97,18 +97,18 @@ class Stepper:
 
     def _iterated(self, state: Array, norm: Norm, rate: float) -> Array | None:
         assert self.system is not None
-        before = None
+        before, settled = None, _SETTLED[self.tables.model.order_in_time]
         for count in range(5):
             check_time()
             step, self.multiples = self.system.step(self.system.form.residual(state))
             self._last = state = state + step
             size = norm(np.concatenate([step, state], axis=2))
             rate = rate if before is None else size / before
-            if size < 1e-3 * _SETTLED or (rate < 0.9 and size * rate / (1 - rate) < _SETTLED):
+            if size < 1e-3 * settled or (rate < 0.9 and size * rate / (1 - rate) < settled):
                 if not self._is_constant:  # A rate that is not measured grows, until it is.
                     self._rate = min(rate * (1 if count else 1.5) + 0.01, 0.5)
                 return state
-            if not rate < 0.9 or (count and size * rate ** (5 - count) > _SETTLED):
+            if not rate < 0.9 or (count and size * rate ** (5 - count) > settled):
                 return None
             before = size
         return None
