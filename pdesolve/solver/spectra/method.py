@@ -22,7 +22,9 @@ from pdesolve.solver.systems.start import Start
 from pdesolve.solver.systems.survey import survey
 from pdesolve.solver.systems.tables import Tables
 
-_ROUGH_RULES = 0.1
+_SHARE = 1.5
+"""The error of a value, over the energy of its mode's residuals."""
+_ROUGH_RULES = 0.07
 """On a cut cell of a solid, quadrature adds this share of the residual itself."""
 _BALLS = {1: 2.0, 2: math.pi, 3: 4 * math.pi / 3}
 
@@ -59,7 +61,7 @@ class Modal(Level):
         if patches.dim == 3:
             cut = patches.measure * ~patches.full / patches.measure.sum()
             shares += _ROUGH_RULES * np.sqrt(cut[:, None] * shares)
-        errors = shares.sum(axis=0)
+        errors = _SHARE * shares.sum(axis=0)
         is_close = abs(self.values - self.values[:, None]) < 10 * errors * self.scales
         self.errors = np.maximum(errors, (is_close * errors).max(axis=1))
         self.energy = (shares @ self.errors**2)[:, None] / (self.errors @ self.errors + 1e-300)

@@ -128,7 +128,7 @@ class Tables:
         )
         lower.blocks = [each._replace(table=each.table[..., :size, :]) for each in self.blocks]
         lower.stars = [each._replace(table=each.table[..., :size]) for each in self.stars]
-        lower._defects = self._defects[:, :size]
+        lower._defects = self._defects[:, :size, :size]
         lower.constants = lower._constants()
         lower._deltas = list(lower._spikes())
         return lower

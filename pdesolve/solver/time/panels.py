@@ -105,6 +105,7 @@ def response(
     loads, *lower = (np.linalg.solve(mass, each) for each in (loads, *lower))
     vectors = np.c_[np.pad(loads, [(size * (order - 1), 0), (0, 0)]), start]
     rates, modes, given = _well_diagonalised(lower, vectors, tol, times[-1])
+    rates -= rates.real * (0 < rates.real) * (rates.real < 1e-9 * abs(rates))  # That is rounding.
     loads, state = given[:, :-1], given[:, -1]
     moments = np.union1d(panels.edges, times)
     places = np.searchsorted(panels.edges, moments[:-1], "right") - 1
@@ -130,7 +131,9 @@ def response(
     slopes = rates[:, None] * states + loads @ multiples[rows, :, -1].T
     found = [*np.split(modes @ states, order), modes[-size:] @ slopes]
     powers = (abs(states) ** 2).max(axis=1) * (abs(modes[:size]) ** 2).sum(axis=0)
-    return found, float(np.sqrt(powers @ rates.imag**2 / (powers.sum() + 1e-300)))
+    ascending = np.argsort(abs(rates.imag))
+    middle = np.searchsorted(powers[ascending].cumsum(), 0.6 * powers.sum())
+    return found, float(abs(rates.imag[ascending[min(middle, len(rates) - 1)]]))
 
 
 def _well_diagonalised(

@@ -36,7 +36,7 @@ _PROBES = 6
 
 
 class Motion(Level):
-    """The solution at the `times`: pencil.functions(basis @ mixes)."""
+    """The solution at the `times`: pencil.functions(basis @ mixes), above the `level`."""
 
     def __init__(
         self,
@@ -48,6 +48,7 @@ class Motion(Level):
         times: Array,
     ) -> None:
         self.basis, tables, form = pencil.functions(basis), pencil.tables, pencil.form
+        self._level = setup.level(tables)
         self.mixes = rates[0][:, np.searchsorted(times, setup.times)]
         at = [basis @ each[:, np.searchsorted(times, probes)] for each in rates]
         functions = pencil.functions(at[0])
@@ -56,7 +57,7 @@ class Motion(Level):
         data, missed = [], Terms()
         for time in probes if setup.has_timed_data else probes[:1]:
             setup.model.move_to(time, 0.0)
-            data.append(form.residual(pencil.zero, own := Terms()).jumps)
+            data.append(form.residual(self._level, own := Terms()).jumps)
             missed = {slot: np.maximum(each, missed.get(slot, 0)) for slot, each in own.items()}
         inside, jumps, _ = pencil.residual(at)
         energy, local = self.errors_of(Residual(inside, jumps + np.concatenate(data, 3)), missed)
@@ -71,7 +72,7 @@ class Motion(Level):
 
     def states(self, columns: Array | slice) -> Array:
         """(n, F, k, N), at some of the times."""
-        return self.mixes[:, columns].T @ self.basis
+        return self.mixes[:, columns].T @ self.basis + self._level
 
     def _energies(self, functions: Array) -> Array:
         """(unknowns,): the largest of each, but no less than a smooth one of its scale has."""
@@ -120,7 +121,7 @@ class Projection(Pairs[Motion]):
         self._probes = np.union1d(probes, between[between > setup.times[0] * setup.is_diffusive])
         more = 0 if setup.is_diffusive else _FOR_WAVES[setup.model.dim]
         usual, highest = usual + more, highest + more // 2
-        if setup.is_diffusive:
+        if setup.is_diffusive and not setup.has_drift:
             grader = setup.grader(usual, setup.tol)
         else:
             state = (patches := Following(setup, usual - 2, setup.tol, budget)).resolve_initial()
@@ -136,6 +137,7 @@ class Projection(Pairs[Motion]):
         self.model.move_to(0.0, 0.0)
         pencil = Pencil(tables, modes, setup.survey.sizes, setup.kind, setup.unit)
         start, missed = setup.initial.on(tables)
+        start[0] -= setup.level(tables)
         first = np.hstack([pencil.vectors(each) for each in start[: max(pencil.powers)]])
         times = np.union1d(setup.times, self._probes)
         expected, before = self.best[1].max() if self.best else 1.0, np.inf
@@ -150,6 +152,7 @@ class Projection(Pairs[Motion]):
                 found.errors, found.floor = found.parts.sum(keepdims=True) + change, 1e-13
                 expected = found.parts.sum()
                 if change <= max(_SETTLED * max(setup.tol, expected), is_level * 2 * expected):
+                    self._size *= bool(expected < 0.03)
                     return found
         raise AssertionError
 
@@ -171,12 +174,12 @@ class Projection(Pairs[Motion]):
     def _loads(self, pencil: Pencil) -> Panels:
         def load(time: float) -> Array:
             self.model.move_to(time, 0.0)
-            found = -pencil.assembly.tested(pencil.form.residual(pencil.zero)).ravel()
+            found = -pencil.assembly.tested(pencil.form.residual(level)).ravel()
             if not np.isfinite(found).all():
                 raise InputError(f"The data are not finite everywhere at t = {time:g}.")
             return found
 
-        setup = self._setup
+        setup, level = self._setup, self._setup.level(pencil.tables)
         if not setup.has_timed_data:
             return steady(load(0.0), setup.end)
         found = fitted(load, self._edges, setup.times, 0.05 * setup.tol)
@@ -192,7 +195,7 @@ class Projection(Pairs[Motion]):
         )
         found = 3 / np.sqrt(max(quickest, 1e-6 * setup.end) * setup.end)
         if setup.is_diffusive:
-            return max(found, 0 if pencil.form.jacobian.is_symmetric else 40 / setup.end)
+            return max(found, setup.has_drift * 40 / setup.end)
         if self._frequency is None:
             stiffness, mass = (abs(np.vdot(first, pencil.parts[k] @ first)) for k in (0, order))
             self._frequency = (stiffness / (mass + 1e-300)) ** (1 / order)
@@ -204,7 +207,7 @@ class Projection(Pairs[Motion]):
         """Ever larger bases, each with the `response`, and its relative change."""
         setup, shift, order = self._setup, self._shift(pencil, first, panels), max(pencil.powers)
         inverse, length, copies = pencil.inverse(shift), len(first), len(pencil.powers) - 1
-        moments = pencil.parts[order] @ first
+        moments, level = pencil.parts[order] @ first, setup.level(pencil.tables)
         damping = [pencil.parts[1] @ first[:, :1]] if copies > 1 else []
         start = np.hstack([moments, *damping, panels.shapes])
         if not (start := start[:, start.any(axis=0)]).size:
@@ -242,8 +245,8 @@ class Projection(Pairs[Motion]):
             states = pencil.functions(
                 basis @ np.c_[gaps[:, worst], last[:, wanted[_spread(len(wanted), 8)]]]
             )
-            scales = setup.scales(setup.sizes(pencil.tables, states[:, :, 1:]))
+            scales = setup.scales(setup.sizes(pencil.tables, states[:, :, 1:] + level))
             change = (setup.norms(pencil.tables, states[:, :, :1]) / scales).max()
-            self._size, self._frequency = process.done, frequency
+            self._size, self._frequency = process.done * (not process.is_exhausted), frequency
             yield basis, rates, 0.0 if process.is_exhausted else float(change)
             size = process.done * (1.2 if change < 0.03 or is_first else 1.4) + 2

@@ -41,6 +41,11 @@ class Setup:
         masses = found.factors[model.order_in_time]
         self._check_direction(found.factors)
         self.is_diffusive = model.order_in_time == 1 and not masses.imag.any()
+        self.has_drift = any(
+            form.tests[row].field == slot.field and len(form.tests[row].axes + slot.axes) == 1
+            for form in model.forms
+            for row, slot, _ in form.rows.entries
+        ) and not (model.axisymmetric and model.fields.radial)
         rows = [each for _, each in model.all_rows()]
         self.has_timed_data = any(each.values.has_time for each in rows) or any(
             each.has_time for form in model.forms for each in form.sources.values()
@@ -90,10 +95,13 @@ class Setup:
         squares = np.einsum("n,nfk->kf", tables.measure, (abs(functions) ** 2).sum(axis=3))
         return np.sqrt(by_unknown(self.model, squares))
 
+    def level(self, tables: Tables) -> Array:
+        """(n, F, 1, N): the constants to which the data hold the fields, or else their first means."""
+        return np.tile(self._levels[:, None, None] * np.eye(1, tables.size), (len(tables), 1, 1, 1))
+
     def sizes(self, tables: Tables, functions: Array) -> Array:
         """(2, unknowns): the largest norms of functions, and of those less the level of the data."""
-        moved = functions.copy()
-        moved[..., 0] -= self._levels[:, None]
+        moved = functions - self.level(tables)
         return np.array([self.norms(tables, each).max(axis=0) for each in (functions, moved)])
 
     def scales(self, sizes: Array, with_pressures: bool = False) -> Array:
