@@ -24,11 +24,25 @@ _NODES = 14
 _EPSILON = float(np.finfo(float).eps)
 
 
-def takes_time(function: Callable[..., Any]) -> bool:
-    try:
-        return "t" in inspect.signature(function).parameters
-    except (TypeError, ValueError):
-        return False
+@dataclass(frozen=True)
+class Timed:
+    """A callable whose parameter `t` is the time. In a steady problem that name means nothing."""
+
+    __wrapped__: Callable[..., Any] = field(hash=False)
+
+    def __call__(self, *coordinates: Any, **options: Any) -> Any:
+        return self.__wrapped__(*coordinates, **options)
+
+    @property
+    def __name__(self) -> str:
+        return getattr(self.__wrapped__, "__name__", "<callable>")
+
+
+def timed(function: Callable[..., Any]) -> Callable[..., Any]:
+    with suppress(TypeError, ValueError):
+        if "t" in inspect.signature(function).parameters and not isinstance(function, Timed):
+            return Timed(function)
+    return function
 
 
 @dataclass(unsafe_hash=True)
@@ -36,7 +50,7 @@ class Sampled:
     """One component of what a callable returns. It gets the normals if it has room for them.
 
     stacks: whether it takes one array of points (m, d), as SciPy's interpolators do.
-    time: what it gets as `t`, or None if it has no such parameter.
+    time: what it gets as `t`, or None unless it is `Timed`.
     """
 
     function: Callable[..., Any] = field(hash=False)
@@ -59,7 +73,9 @@ class Sampled:
             parameters = inspect.signature(function).parameters
         except (TypeError, ValueError):
             return cls(function, component, False)
-        kinds = [p.kind for p in parameters.values() if p.default is p.empty and p.name != "t"]
+        is_timed = isinstance(function, Timed)
+        others = [p for p in parameters.values() if not (is_timed and p.name == "t")]
+        kinds = [p.kind for p in others if p.default is p.empty]
         required = sum(kind < inspect.Parameter.VAR_POSITIONAL for kind in kinds)
         is_open = inspect.Parameter.VAR_POSITIONAL in kinds or "y" in parameters
         # SciPy's bivariate splines would evaluate on the grid of all pairs.
@@ -68,7 +84,7 @@ class Sampled:
             raise InputError("A callable takes y, but the domain is one-dimensional. Write f(x).")
         options = {"grid": False} if has_grid else {}
         stacks = required == 1 and dim > 1 and not is_open
-        time, is_uniform = 0.0 if "t" in parameters else None, "t" in parameters and not kinds
+        time, is_uniform = 0.0 if is_timed else None, is_timed and not kinds
         return cls(function, component, required == 2 * dim, stacks, options, time, is_uniform)
 
     @property

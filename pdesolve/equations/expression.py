@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 import sympy as sp
 
-from pdesolve.equations.callables import takes_time
+from pdesolve.equations.callables import Timed, timed
 from pdesolve.equations.splines import Tabled
 from pdesolve.equations.symbols import COORDINATES, symbols_in, t
 from pdesolve.errors import InputError
@@ -167,6 +167,16 @@ class Expression:
         is_same = all(new is old for new, old in zip(operands, self.operands))
         return change(self if is_same else Expression(self.kind, *operands, detail=self.detail))
 
+    def in_time(self) -> Expression:
+        """With the time for the callables that have a parameter `t`."""
+
+        def changed(node: Expression) -> Expression:
+            if node.kind != "callable" or (function := timed(node.detail[0])) is node.detail[0]:
+                return node
+            return Expression("callable", detail=(function, node.detail[1]))
+
+        return self.replaced(changed)
+
     @cached_property
     def may_jump(self) -> bool:
         """Whether it, or a derivative of it, could be discontinuous within the domain."""
@@ -183,7 +193,7 @@ class Expression:
             found |= set(
                 map(str, symbols_in(self.detail if self.kind == "sympy" else self.detail[0]))
             )
-        if self.kind == "callable" and takes_time(self.detail[0]):
+        if self.kind == "callable" and isinstance(self.detail[0], Timed):
             found.add("t")
         return frozenset(found & {"t", "eigenvalue", "rate"})
 

@@ -90,6 +90,12 @@ class Problem:
         stated = [each.residual for each in given.values() if isinstance(each, Equation)]
         fields, is_linear, is_scalar = classified(equation.residual, stated)
         kind = _kind(equation.residual.variables.union(*(each.variables for each in stated)))
+        if kind == "time":
+            equation = _changed(equation, Expression.in_time)
+            for key, each in given.items():
+                given[key] = (
+                    _changed(each, Expression.in_time) if isinstance(each, Equation) else each
+                )
         vars(self).update(fields=fields, is_linear=is_linear, is_scalar=is_scalar, kind=kind)
         interior = _changed(equation, self._interior_side, self.axisymmetric)
         keyed = {

@@ -10,7 +10,7 @@ import numpy as np
 import sympy as sp
 
 from pdesolve.arrays import Array
-from pdesolve.equations.expression import Equation, as_expression
+from pdesolve.equations.expression import Equation
 from pdesolve.equations.forms import PlacedForm
 from pdesolve.equations.integrands import RegionIntegrand, integrand, no_rates
 from pdesolve.equations.lowering import unknown
@@ -115,7 +115,7 @@ def cover(
     if isinstance(over, Surface) and over.dim != domain.dim:
         raise InputError(f"{over!r} is {over.dim}D, but the domain is {domain.dim}D.")
     if not isinstance(expression, Equation | Flux):
-        expression = with_traces(as_expression(expression), domain.bounds, {})
+        expression = with_traces(solution.understood(expression), domain.bounds, {})
     try:
         tiles = list(_tiles(solution, expression, over, cut, weighted))
     except InputError:

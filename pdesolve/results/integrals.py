@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pdesolve.equations.cuts import outlined
-from pdesolve.equations.expression import Expression, as_expression
+from pdesolve.equations.expression import Expression
 from pdesolve.errors import InputError, ToleranceError
 from pdesolve.geometry.integration import Goal, Outcome, adaptive_integral
 from pdesolve.results.cover import Flux, Tile, cover, is_surface
@@ -23,7 +23,7 @@ from pdesolve.results.values import by_unknown
 
 def integrate(solution: Solution, expression: Any, over: Any) -> Any:
     if shape := tensor_shape(solution, expression):
-        whole = as_expression(expression)
+        whole = solution.understood(expression)
         return np.reshape([integrate(solution, whole[i], over) for i in np.ndindex(shape)], shape)
     # Within a solid, shapes follow a jump more cheaply than level sets do, if they can be cut out.
     is_cut = solution.domain.dim == 3 and not is_surface(solution.domain, over)
@@ -98,7 +98,7 @@ def fluxes(solution: Solution, over: Any, of: Any) -> list[Flux]:
 def is_affine(solution: Solution, expression: Any, over: Any) -> bool:
     """Whether an integrand is so in the unknowns, and holds neither t nor the eigenvalue."""
     if shape := tensor_shape(solution, expression):
-        whole = as_expression(expression)
+        whole = solution.understood(expression)
         return all(is_affine(solution, whole[index], over) for index in np.ndindex(shape))
     tiles = cover(solution, expression, over, False, weighted=True)
     return all(tile.function.is_linear and not tile.function.is_varying for tile in tiles)
@@ -108,7 +108,7 @@ def tensor_shape(solution: Solution, expression: Any) -> tuple[int, ...]:
     """That of a vector or a matrix, whose integral goes by components."""
     if not solution.lags or not isinstance(expression, Expression | tuple | list):
         return ()
-    whole = outlined(as_expression(expression), solution.domain)
+    whole = outlined(solution.understood(expression), solution.domain)
     return shape_of(solution, whole, whole.regions)
 
 

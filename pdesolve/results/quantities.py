@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from pdesolve.arrays import Array, stack_points
 from pdesolve.discretisation.layout import Branch, locate
 from pdesolve.equations.cuts import outlined
-from pdesolve.equations.expression import Equation, Expression, as_expression
+from pdesolve.equations.expression import Equation, Expression
 from pdesolve.equations.integrands import Integrand
 from pdesolve.equations.tensors import lowering_for
 from pdesolve.errors import InputError
@@ -60,7 +60,7 @@ class Quantity:
         if isinstance(given, Equation | str):
             raise InputError(f"{given!r} is not an expression. Give one like u or -k * grad(u).")
         self._solution = solution
-        self._whole = outlined(as_expression(given, rank), solution.domain, cut)
+        self._whole = outlined(solution.understood(given, rank), solution.domain, cut)
         self.regions = self._whole.regions
 
     @cached_property

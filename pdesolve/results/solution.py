@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from pdesolve.arrays import Array, chunks, stack_points
 from pdesolve.discretisation.layout import Branch, Layout, leaves, locate
 from pdesolve.discretisation.norms import DEFAULT_TOL
-from pdesolve.equations.expression import Expression
+from pdesolve.equations.expression import Expression, as_expression
 from pdesolve.equations.fields import LONE, USUAL, members_of
 from pdesolve.equations.formulas import show_point
 from pdesolve.equations.integrands import LEAST_RADIUS, RegionIntegrand, no_rates
@@ -321,6 +321,11 @@ class Solution:
         estimate = self.report.error_estimate
         known = "" if estimate is None else f", error estimate {estimate:.1e}"
         return f"<Solution on {self.report.patches} patches{known}>"
+
+    def understood(self, value: Any, rank: int = 0) -> Expression:
+        """As `as_expression`. In a history, callables with a parameter `t` get the time."""
+        found = as_expression(value, rank)
+        return found if self.time is None else found.in_time()
 
     def holders(self, points: Array) -> Iterator[tuple[Branch, Array]]:
         """The leaves that hold some of the unit `points`, with their indices."""

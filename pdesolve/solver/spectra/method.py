@@ -125,7 +125,7 @@ class Spectra(Pairs[Modal]):
     def solved(self, tables: Tables, modes: Array) -> Modal:
         pencil = Pencil(tables, modes, self.survey.sizes, self.kind, self._unit)
         is_rising = self._target is None and self.kind.powers == (1,)
-        is_rising = is_rising and (pencil.parts[1].diagonal().real <= 0).all()
+        is_rising = is_rising and bool((pencil.parts[1].diagonal().real <= 0).all())
         if is_rising and (lowest := bounds_of(tables, self.kind).lowest) < 1.3 * self._lowest:
             self._shift = self._lowest = lowest
         found = self._spectrum(pencil)

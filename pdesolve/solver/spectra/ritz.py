@@ -75,7 +75,7 @@ def _ritz(process: Arnoldi, count: int, accuracy: float) -> tuple[Array, Array]:
         residuals = np.linalg.norm(below @ mixes, axis=0) / abs(values)
         if (residuals[:-_GUARD] <= accuracy).all() and residuals.max() <= max(accuracy, 1e-2):
             return values, process.vectors(0, process.done) @ mixes
-        size = 1.25 * process.done
+        size = 1 + int(1.25 * process.done)
 
 
 def _hermitian(

@@ -63,7 +63,7 @@ def dependence(model: Model) -> Dependence:
                 found.add((len(slot.axes), max(orders)))
     if 3 in powers:
         raise InputError(
-            "ps.eigenvalue may stand only as a factor, or squared, and not on an equation's highest "
+            "ps.eigenvalue may stand only as a factor, or squared, and not on the highest "
             "derivatives. Multiply the equation out, or solve for the inverse of the eigenvalue."
         )
     return Dependence(tuple(sorted(powers)), frozenset(keys), frozenset(found))

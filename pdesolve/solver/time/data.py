@@ -111,7 +111,7 @@ def _prepared(problem: Problem, given: Any, word: str) -> dict[range, Any]:
             continue
         if not callable(value) or len(span) == 1 or isinstance(value, Expression):
             found[span] = outlined(
-                with_traces(as_expression(value), domain.bounds, {}), domain, True
+                with_traces(as_expression(value).in_time(), domain.bounds, {}), domain, True
             )
     return found
 

@@ -21,6 +21,8 @@ _PER_STEP = 0.15
 """The share of the tolerance that one step may add."""
 _LENIENCE = 0.75
 """Soon after a start, errors may be larger by this power of the wait for the next answer."""
+_GLIMPSE = 1e-8
+"""So much of a rejected step's size counts as a scale for the errors."""
 _TIDY = 20
 """After so many steps, patches are joined even if none needs splitting."""
 
@@ -110,6 +112,9 @@ class March:
             scales = self._scales(state[:, :, :1])
             gains = self._gains(past, time, state, order, scales * _PER_STEP * allowed)
             if gains[order] < 1 and not is_forced:
+                # The far tail of a pulse need not be followed digit by digit.
+                glimpse = _GLIMPSE * setup.sizes(self._patches.tables, state[:, :, :1])
+                self._peaks = np.maximum(self._peaks, glimpse)
                 order = max((k for k in gains if k <= order), key=gains.__getitem__)
                 step, held = self._shortened(step * np.clip(0.8 * gains[order], 0.1, 0.7), past), 0
                 continue

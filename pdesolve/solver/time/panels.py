@@ -25,7 +25,7 @@ class Unstable(Exception):
 
 
 class Panels(NamedTuple):
-    """Between `edges` (m + 1,), the loads are `shapes` (length, r) @ `series` (m, r, DEGREE + 1)."""
+    """Between `edges` (m + 1,), loads are `shapes` (length, r) @ `series` (m, r, DEGREE + 1)."""
 
     edges: Array
     shapes: Array

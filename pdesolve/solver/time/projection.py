@@ -1,4 +1,4 @@
-"""Linear problems with steady coefficients, projected on a rational Krylov space and solved exactly."""
+"""Linear problems with steady coefficients, solved exactly in a rational Krylov space."""
 
 from __future__ import annotations
 
@@ -187,7 +187,7 @@ class Projection(Pairs[Motion]):
         return found
 
     def _shift(self, pencil: Pencil, first: Array, panels: Panels) -> float:
-        """Between the fastest and the slowest rates that matter, or about the frequency of waves."""
+        """Between the fastest and slowest rates that matter, or about the frequency of waves."""
         setup, order = self._setup, max(pencil.powers)
         quickest = min(
             setup.waits().min(),

@@ -6,7 +6,7 @@ import numpy as np
 
 from pdesolve.arrays import Array
 from pdesolve.equations.problem import Problem
-from pdesolve.errors import IllPosedError
+from pdesolve.errors import IllPosedError, InputError
 from pdesolve.solver.systems.features import features_of
 from pdesolve.solver.systems.grading import SystemGrader
 from pdesolve.solver.systems.interior import Jacobian, Jets
@@ -33,6 +33,13 @@ class Setup:
         self.times, self.starts_at_zero = times[times > 0], bool(times[0] == 0)
         self.model = model = initial.model
         self.end, self.kind = float(times[-1]), dependence(model)
+        for test, trial in self.kind.keys:
+            if test.axes and len(trial.axes) == model.halves[trial.field] > 0:
+                raise InputError(
+                    f"{model.forms[0].texts[test.field]} has a rate under its highest derivatives. "
+                    "Make that an unknown, as in [diff(u, t, 2) == laplacian(q), "
+                    "q == u + 0.01 * diff(u, t)], and give the conditions on it."
+                )
         self.edges = np.r_[0, switches(model, self.end), self.end]
         tables = Tables(model, model.partition.cells, 1 + 2 * max(model.halves))
         state = initial.on(tables)[0][0]
@@ -96,16 +103,16 @@ class Setup:
         return np.sqrt(by_unknown(self.model, squares))
 
     def level(self, tables: Tables) -> Array:
-        """(n, F, 1, N): the constants to which the data hold the fields, or else their first means."""
+        """(n, F, 1, N): the levels to which the data hold the fields, or their first means."""
         return np.tile(self._levels[:, None, None] * np.eye(1, tables.size), (len(tables), 1, 1, 1))
 
     def sizes(self, tables: Tables, functions: Array) -> Array:
-        """(2, unknowns): the largest norms of functions, and of those less the level of the data."""
+        """(2, unknowns): the largest norms of functions, and of those less the `level`."""
         moved = functions - self.level(tables)
         return np.array([self.norms(tables, each).max(axis=0) for each in (functions, moved)])
 
     def scales(self, sizes: Array, with_pressures: bool = False) -> Array:
-        """What errors are held against. A pressure gets no less than a share of what it balances."""
+        """What errors are held against. A pressure gets at least a share of what it balances."""
         found = np.maximum(sizes.min(axis=0), 1e-12 / self.tol * np.maximum(sizes[0], self._first))
         pressures = np.maximum(found, 0.03 * found @ self._balances) if with_pressures else np.inf
         return np.where(self._is_free, found, pressures) + 1e-150
