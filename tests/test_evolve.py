@@ -22,10 +22,8 @@ def evolve(equation, domain, bc, *arguments, **options):
 
 def error(history, exact):
     """As the promise has it."""
-    exact = sp.sympify(exact)
-    return np.sqrt(
-        history.integrate(abs(u - exact) ** 2).max() / history.integrate(abs(u) ** 2).max()
-    )
+    gap, size = (history.integrate(e * e.conjugate()).real.max() for e in (u - exact, u))
+    return np.sqrt(gap / size)
 
 
 @pytest.mark.parametrize("tol", [1e-3, 1e-6])
@@ -36,12 +34,11 @@ def error(history, exact):
         lambda e: diff(e, t) + 30 * diff(e, x) - laplacian(e) / 10,
         lambda e: diff(e, t, 2) - laplacian(e),
         lambda e: diff(e, t, 2) + (1 + x) * diff(e, t) - laplacian(e),
-        lambda e: diff(e, t, 2) - laplacian(e + diff(e, t) / 50),
         lambda e: 1j * diff(e, t) + laplacian(e),
         lambda e: diff(e, t) - (2 + sp.cos(5 * t)) * laplacian(e),
         lambda e: diff(e + e**3, t) - diff((1 + e**2) * diff(e, x), x),
     ],
-    ids=["heat", "drift", "wave", "damped", "viscous", "quantum", "varying", "nonlinear"],
+    ids=["heat", "drift", "wave", "damped", "quantum", "varying", "nonlinear"],
 )
 def test_the_promise_holds(side, tol):
     exact = sp.sin(4 * x - 3 * t) * sp.exp(-t * x)
@@ -131,6 +128,15 @@ def test_an_unknown_with_no_diffusion():
     assert history[c](0.5) == approx([1 - np.exp(-1)], rel=1e-4)
 
 
+def test_a_viscous_string():
+    equations = [diff(u, t, 2) == laplacian(c), c == u + diff(u, t) / 50]
+    history = evolve(equations, LINE, c == 0, {u: ARCH}, [2], 1e-6)
+    decay = np.pi**2 / 100
+    pitch = np.sqrt(np.pi**2 - decay**2)
+    wanted = np.exp(-2 * decay) * (np.cos(2 * pitch) + decay / pitch * np.sin(2 * pitch))
+    assert history(0.5) == approx([wanted], rel=3e-6)
+
+
 def test_taylor_and_greens_vortex():
     swirl = sp.Matrix([sp.sin(x) * sp.cos(y), -sp.cos(x) * sp.sin(y)]) * sp.exp(-t / 5)
     equations = [diff(w, t) + grad(w) @ w + grad(p) == laplacian(w) / 10, div(w) == 0]
@@ -170,6 +176,7 @@ def test_time_does_not_run_backwards(order):
         (HEAT, {"times": None}, "times="),
         (HEAT, {"rate": 1}, "second order"),
         (diff(u, t, 3) == laplacian(u), {}, "above the second"),
+        (diff(u, t, 2) == laplacian(u + diff(u, t)), {}, "Make that an unknown"),
         (laplacian(u) == t, {}, "no derivative in time"),
         (laplacian(u) == 1, {}, "ps.solve"),
         ([HEAT, diff(c, t) == u], {"initial": {u: 1}}, "no value for c"),

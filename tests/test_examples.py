@@ -99,3 +99,14 @@ def test_lug(example):
 
 def test_convection(example):
     assert example["nusselt"] == pytest.approx(2.2448, abs=2e-4)
+
+
+def test_tuning_fork(example):
+    baseline = ps.fem.eigen(example["problem"], 4, order=3, size=1e-3)
+    assert example["modes"].values == pytest.approx(baseline.values, rel=2e-3)
+
+
+def test_quench(example):
+    history = example["history"]
+    baseline = ps.fem.evolve(example["problem"], 1120, history.times, size=3e-3)
+    assert history(0, 0) == pytest.approx(baseline(0, 0), rel=3e-3)
