@@ -22,7 +22,7 @@ def evolve(equation, domain, bc, *arguments, **options):
 
 def error(history, exact):
     """As the promise has it."""
-    gap, size = (history.integrate(e * e.conjugate()).real.max() for e in (u - exact, u))
+    gap, size = (history.integrate(abs(e) ** 2).max() for e in (u - exact, u))
     return np.sqrt(gap / size)
 
 

@@ -217,9 +217,10 @@ class Integrand:
         )
         if weighted and self._revolved:
             formula *= math.tau * x
-        if not is_complex:  # The length of a real gradient has no kink where a component vanishes.
-            real = (each for each in symbols_in(formula) if each.name[0] == "u")
-            formula = formula.xreplace({sp.Abs(each) ** 2: each**2 for each in real})
+        if not is_complex:  # The square of a real length has no kink where that vanishes.
+            inner = (each.args[0] for each in formula.atoms(sp.Abs))
+            real = (e for e in inner if not e.has(sp.I) and not symbols_named("f", e))
+            formula = formula.xreplace({sp.Abs(e, evaluate=False) ** 2: e**2 for e in real})
         return RegionIntegrand(formula, callables, self._domain, is_complex, has_hoop, now)
 
 

@@ -137,6 +137,8 @@ class March:
     ) -> dict[int, float]:
         """By this order and those next to it, how much longer the step could have been."""
         orders = [k for k in (order - 1, order + 1) if 0 < k <= min(HIGHEST, len(past.times) - 1)]
+        if len(past.times) < HIGHEST + 2:  # What has no rate may have jumped at the start.
+            allowed = np.where(self._setup.has_rate, allowed, np.inf)
         found = {}
         for k in (order, *orders):
             sizes = self._setup.norms(self._patches.tables, past.error(time, state, k))

@@ -24,6 +24,7 @@ class Setup:
 
     unit: the rate of a mode about as long as the domain.
     is_diffusive: whether all that is fine dies out quickly.
+    has_rate: for each unknown, whether it has a derivative in time.
     is_constant: whether it is linear, with steady coefficients.
     is_projected: whether it also has a mass for every field, with no derivatives in it.
     """
@@ -73,7 +74,8 @@ class Setup:
         start.begin_at(lambda own: initial.on(own)[0][0])
         self.survey = survey(model, start, tol)
         firsts = [span[0] for span in model.fields.spans.values()]
-        self._is_free = is_firm(model) | np.isin(firsts, initial.fields)
+        self.has_rate = np.isin(firsts, initial.fields)
+        self._is_free = is_firm(model) | self.has_rate
         model.move_to(0.0, 1 / self.end)
         terms = couplings(tables, Jacobian(tables, Jets(tables, state), False))[
             np.ix_(firsts, firsts)
