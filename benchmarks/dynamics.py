@@ -58,16 +58,16 @@ def bent(domain):
 
 
 def main():
-    sys.path.append(sys.argv[1])
+    sys.path.insert(0, sys.argv[1])
     import parts
 
     shapes = {"square": SQUARE, "disk": ps.Disk((0, 0), 1)}
     shapes["L-shape"] = ps.Rectangle((-1, -1), (1, 1)) - ps.Rectangle((0, 0), (2, 2))
     for name, shape in shapes.items():
         show(f"10 and 100 values, {name}", spectrum(shape, 10), spectrum(shape, 100))
-    for job in (driven, quenched):
-        few, many = (job(np.linspace(0.2 / count, 0.2, count)) for count in (10, 1000))
-        show(f"10 and 1,000 times, {job.__name__}", few, many)
+    for job, first in (driven, 0.02), (quenched, 0.02), (quenched, 0.0002):
+        few, many = job(np.linspace(0.02, 0.2, 10)), job(np.linspace(first, 0.2, 1000))
+        show(f"10 and 1,000 times, {job.__name__}, from {first}", few, many)
     sink, bracket = parts.problem("sink"), parts.problem("bracket")
     for end in (300, 30):
         show(f"The sink, steady and for {end} s", lambda: ps.solve(sink), warming(sink, end))

@@ -107,10 +107,12 @@ class Spectra(Pairs[Modal]):
                 "hold an unknown. Remove the others, or use ps.solve for a given frequency."
             )
         more = 2 * (max(model.halves) - 1)
-        usual = more + int(np.clip(round(3.5 + 0.75 * digits), 6, 7 if model.dim == 3 else 12))
+        wanted, most = (3.5, 7) if model.dim == 3 else (5.9 - more / 2, 13)
+        usual = more + int(np.clip(round(wanted + 0.75 * digits), 6, most))
         grader = SystemGrader(model, found.corners, usual, tol, features_of(model))
-        super().__init__(model, found, grader, usual + (4 if model.dim == 3 else 6), budget)
-        grader.widest = 0.9 * (usual - more) / self._wavenumber(tables)
+        super().__init__(model, found, grader, usual + 4, budget)
+        grader.innermost *= 0.2 if model.dim == 2 and not more else 1
+        grader.widest = (0.9 if model.dim == 3 else 0.6) * (usual - more) / self._wavenumber(tables)
 
     def _wavenumber(self, tables: Tables) -> float:
         """That of the highest mode by Weyl's law, in unit coordinates."""

@@ -66,7 +66,7 @@ def _ritz(process: Arnoldi, count: int, accuracy: float) -> tuple[Array, Array]:
         process.grow(size)
         square, below = np.split(process.matrix, [process.done])
         is_hermitian = (
-            abs(square - square.conj().T).max() < max(1e-13, 0.01 * accuracy**2) * abs(square).max()
+            abs(square - square.conj().T).max() < max(1e-13, 0.1 * accuracy) * abs(square).max()
         )
         values, mixes = np.linalg.eigh(square) if is_hermitian else np.linalg.eig(square)
         order = np.argsort(-abs(values))[:count]

@@ -24,8 +24,8 @@ from pdesolve.solver.time.setup import Setup
 
 _LOCAL, _REMOTE = 1.0, 0.3
 """On the errors that the residuals leave: in L², and their energy as a share of the solution's."""
-_FOR_WAVES = {1: 4, 2: 4, 3: 2}
-"""So much higher is their degree, as low ones disperse."""
+_HIGHER = {True: {1: 2, 2: 2, 3: 0}, False: {1: 4, 2: 4, 3: 2}}
+"""By `is_diffusive` and dimension, over the degree of a steady problem. Low ones disperse waves."""
 _SETTLED = 0.25
 """The share of the error that the basis may leave."""
 _WIDER = 1.3
@@ -119,7 +119,7 @@ class Projection(Pairs[Motion]):
         between = np.linspace(0, setup.end, _PROBES + 1)[1:]
         probes = setup.times[np.r_[_spread(len(setup.times), _PROBES), setup.waits().argmin()]]
         self._probes = np.union1d(probes, between[between > setup.times[0] * setup.is_diffusive])
-        more = 0 if setup.is_diffusive else _FOR_WAVES[setup.model.dim]
+        more = _HIGHER[setup.is_diffusive][setup.model.dim]
         usual, highest = usual + more, highest + more // 2
         if setup.is_diffusive and not setup.has_drift:
             grader = setup.grader(usual, setup.tol)
