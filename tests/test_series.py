@@ -5,6 +5,7 @@ Most are made by hand, as multiples of one known solution, so that they do not r
 
 import pickle
 from functools import cache
+from pathlib import Path
 from xml.etree import ElementTree
 
 import matplotlib.pyplot as plt
@@ -324,3 +325,11 @@ def test_a_flux_that_holds_a_rate_is_refused():
     history = ps.evolve(ps.Problem(damped, ps.Interval(0, 1), u == 0), sp.sin(sp.pi * x), [0.1])
     with pytest.raises(ps.InputError, match="this flux"):
         history.flux("left")
+
+
+def test_stored_series_still_open():
+    folder = Path(__file__).parent / "stored" / "format3"
+    modes, history = (ps.load(folder / f"{name}.npz") for name in ("modes", "history"))
+    assert modes.values / np.pi**2 == approx([2, 5, 5], rel=1e-6)
+    assert modes[0](0.5, 0.5) == approx(2, rel=1e-4)
+    assert history(0.5) == approx(np.exp(-(np.pi**2) * np.r_[0.1, 0.2]), rel=1e-5)
