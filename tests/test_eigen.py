@@ -45,7 +45,6 @@ def test_a_sixfold_value_is_found_whole():
 
 
 def test_a_singular_corner():
-    """The value is that of Trefethen and Betcke, Computed eigenmodes of planar regions (2006)."""
     shape = ps.Rectangle((-1, -1), (1, 1)) - ps.Rectangle((0, 0), (2, 2))
     assert values(DRUM, shape, u == 0, 1) == approx([9.6397238440219], rel=1e-6)
 

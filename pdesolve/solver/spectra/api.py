@@ -71,7 +71,8 @@ def eigen(
             [values.imag, values.real.astype(np.float32)] if not is_real else [values.real]
         )
         functions = _upright(level.functions[:, :, order], level.tables.measure)
-        functions = functions.real if is_real and not model.is_complex else functions
+        if is_real and not model.is_complex:  # The sum keeps a conjugate pair independent.
+            functions = functions.real + functions.imag
         stack = stack_of(problem, method.grader, roots, level.tables, functions)
     stack.first.report = report = replace(report, seconds=time.perf_counter() - start, tol=tol)
     modes = Modes((values.real if is_real else values)[order], errors[order], stack, report)

@@ -184,10 +184,8 @@ class Corners:
         self, rows: Rows, corner: Corner, sector: Sector, normal: Array | None
     ) -> list[Term]:
         point = corner.point + 1e-7 * _direction(corner, sector.start + sector.sweep / 2)
-        slopes, halves = (
-            self._sampled(rows, "slopes", sector.region, point, normal),
-            self._model.halves,
-        )
+        slopes = self._sampled(rows, "slopes", sector.region, point, normal)
+        halves = self._model.halves
         terms = [
             Term(row, slot, slopes[place]) for row, slot, place in rows.entries if slopes[place]
         ]

@@ -68,10 +68,8 @@ class Indicators:
         energy = into @ tables.summed(shares[:, None, None] * energy[tables.rows])
         local = into @ tables.summed((shares[:, None] * depths)[..., None] * squares[tables.rows])
 
-        units, measure = (
-            form.stiffness.units * np.sqrt(form.stiffness.slack),
-            tables.measure[:, None],
-        )
+        units = form.stiffness.units * np.sqrt(form.stiffness.slack)
+        measure = tables.measure[:, None]
         inside = (abs(residual.inside) ** 2).sum(axis=3)
         for (field, axes), lost in missed.items():
             steps = tables.half.min(axis=1) / tables.degree

@@ -56,10 +56,8 @@ class Rounds:
         self._problem, self.tol = problem, tol
         self._goals = Goals(goals, tol, self._for_goals) if goals else None
         self._model = model = Model(problem)
-        self.budget, self._family = (
-            memory_budget(options.max_memory),
-            Family(options.activation, options.offsets),
-        )
+        self.budget = memory_budget(options.max_memory)
+        self._family = Family(options.activation, options.offsets)
         start, self._least = Start(model, None if model.is_linear else guess), 2 * max(model.halves)
         found, (usual, highest) = survey(model, start, tol), degrees_for(model, tol)
         self._grader = grader = SystemGrader(model, found.corners, usual, tol, features_of(model))
@@ -72,10 +70,8 @@ class Rounds:
         if not model.is_linear:
             self._degree = min(self._degree, rough_degree(model))
         if layout := options.layout:
-            grader.roots, self._degree = (
-                replay(layout, model.partition.cells),
-                max(self._least + 2, *layout.degrees),
-            )
+            grader.roots = replay(layout, model.partition.cells)
+            self._degree = max(self._least + 2, *layout.degrees)
         self.roots, self._is_fixed, self._is_laid_out = grader.roots, bool(layout), bool(layout)
         self._below: Appraisal | None = None  # On the same patches, at two degrees less.
         self._excess = 1.0  # The error of u over its shares.
@@ -137,10 +133,8 @@ class Rounds:
         level, count = self._level, len(self._level.tables)
         degree = self._refiner.refine(level, *self._marks, self._below)
         is_same = degree == self._degree + 2 and sum(1 for _ in leaves(self.roots)) == count
-        self._below, self._degree = (
-            level if is_same and level.iterate.is_converged else None,
-            degree or self._degree,
-        )
+        self._below = level if is_same and level.iterate.is_converged else None
+        self._degree = degree or self._degree
         self._excess = self._excess if is_same else min(self._excess, 10)
         return degree is not None
 

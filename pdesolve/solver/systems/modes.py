@@ -37,10 +37,8 @@ def null_space(form: Linearisation) -> Array:
     candidates = np.einsum("fg,nmN->nfgmN", np.eye(fields, dtype=form.dtype), plain)
     candidates = candidates.reshape(len(tables), fields, -1, tables.size)
     inside, jumps, *_ = form.applied(candidates)
-    units, stiff = (
-        form.stiffness.units[..., None, None],
-        abs(np.einsum("sqii->sqi", form.stiffness.sides)),
-    )
+    units = form.stiffness.units[..., None, None]
+    stiff = abs(np.einsum("sqii->sqi", form.stiffness.sides))
     stiff[: tables.inner] = np.minimum(stiff[: tables.inner], stiff[tables.count :])
     weights = (
         np.concatenate([stiff, 1 / stiff], axis=2)[: tables.count]

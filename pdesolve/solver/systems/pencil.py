@@ -21,6 +21,7 @@ from pdesolve.solver.systems.system import Assembly
 from pdesolve.solver.systems.tables import Tables
 
 _FAR = 1024.0
+"""The s at which coefficients are sampled, to tell its powers apart."""
 Operator = Callable[[Array], Array]
 
 

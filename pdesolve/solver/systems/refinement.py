@@ -199,10 +199,8 @@ class Refiner:
                 and distance < 0.4 * extents[row, axes].max()
                 and grader.is_corner[point]
             )
-            split, parts = (
-                partial(graded, grader, point, distance) if is_near else halved,
-                [branches[row]],
-            )
+            split = partial(graded, grader, point, distance) if is_near else halved
+            parts = [branches[row]]
             for axis in axes * (
                 1 + (math.log2(worst[row]) > grader.degree or (grader.dim == 1 and worst[row] > 30))
             ):

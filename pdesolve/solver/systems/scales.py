@@ -39,11 +39,9 @@ def gains(tables: Tables, jacobian: Jacobian, magnitudes: Array) -> Array:
     count, is_firm = len(sizes), np.array(model.halves) > 0
     energies = np.log(sizes.diagonal() + 1e-300) + 2 * np.log(magnitudes + (magnitudes == 0))
     weights = np.where(is_firm, 1e-3, 1e-7)
-    signs, rows, wanted = (
-        np.ones(count),
-        [np.diag(weights)],
-        [-weights * np.where(is_firm, energies, 0)],
-    )
+    signs = np.ones(count)
+    rows = [np.diag(weights)]
+    wanted = [-weights * np.where(is_firm, energies, 0)]
     for field in range(count):
         keys = own_terms(tables, jacobian, field)
         signs[field] = -1 if sum(jacobian.means[k].real @ tables.measure for k in keys) < 0 else 1
@@ -82,10 +80,8 @@ class Stiffness:
         self, tables: Tables, jacobian: Jacobian, traced: Sequence[Slot], signs: Array
     ) -> None:
         halves, means = tables.model.halves, jacobian.means
-        self.sizes, peaks = (
-            np.zeros((len(tables), len(halves))),
-            np.ones((len(tables), len(halves))),
-        )
+        self.sizes = np.zeros((len(tables), len(halves)))
+        peaks = np.ones((len(tables), len(halves)))
         self.slack = np.ones(peaks.shape)
         for field in (i for i, half in enumerate(halves) if half):
             keys = own_terms(tables, jacobian, field)

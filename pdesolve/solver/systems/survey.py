@@ -112,10 +112,8 @@ def _sizes(form: Linearisation, state: Array) -> tuple[Array, Array, Array]:
         given[field] = max(given[field], value * scale ** len(axes))
         loads[field] += flux / scale ** (1 + len(axes))
     terms, lengths = couplings(tables, form.jacobian), [len(s) for s in model.fields.spans.values()]
-    own, driven = (
-        terms.diagonal() * (np.array(model.halves) > 0),
-        given + abs(state).max(axis=(0, 2, 3)),
-    )
+    own = terms.diagonal() * (np.array(model.halves) > 0)
+    driven = given + abs(state).max(axis=(0, 2, 3))
     for _ in model.fields.unknowns:
         others = np.where(own > 0, (loads + (terms - np.diag(terms.diagonal())) @ driven) / own, 0)
         driven = by_unknown(model, np.maximum(driven, others)).repeat(lengths)

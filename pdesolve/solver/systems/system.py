@@ -39,10 +39,8 @@ class Assembly:
     def _fill(self, star: Star) -> None:
         (rows, sides, table), form, tables = star, self.form, self.tables
         functions, count, size = self.spaces.functions[rows], len(form.traced), self.spaces.size
-        jets, shape = (
-            Jets(tables, functions, rows),
-            (*sides.shape, tables.weights.shape[1], -1, size),
-        )
+        jets = Jets(tables, functions, rows)
+        shape = (*sides.shape, tables.weights.shape[1], -1, size)
         normals = tables.normals[sides].reshape(len(rows), -1, tables.dim, 1)
         crossing = (normals * table[:, :, None]).reshape(len(rows), 1, -1, tables.dim * tables.size)
 

@@ -91,10 +91,8 @@ class Tables:
         self.faces, shifts, factors = _joined(model, patches)
         self.owners, self.rows = self.faces.sides
         self.inner, self.count = self.faces.inner, len(self.faces.left)
-        self.outer, self.factors = (
-            slice(self.inner, self.count),
-            np.r_[np.ones(self.count), factors],
-        )
+        self.outer = slice(self.inner, self.count)
+        self.factors = np.r_[np.ones(self.count), factors]
         self._adding = adding(self.owners, len(cells))
         points, normals = self.faces.points[:, self.rows], self.faces.normals[:, self.rows]
         points[:, self.count :] += shifts.T[..., None]

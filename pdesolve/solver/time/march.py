@@ -43,11 +43,9 @@ class March:
         say: Callable[[str], None],
     ) -> None:
         self._setup, self._tol, self._known, self._say = setup, tol, known, say
-        self._patches, self.stacks, self.tables = (
-            Following(setup, degree, tol, budget),
-            list[Stack](),
-            list[Tables](),
-        )
+        self._patches = Following(setup, degree, tol, budget)
+        self.stacks = list[Stack]()
+        self.tables = list[Tables]()
         self.answers: list[Array] = []
         self._pending: list[Array] = []
         self.sizes = self._peaks = np.zeros((2, len(setup.model.fields.unknowns)))
@@ -96,10 +94,8 @@ class March:
             time = stop if left < 1.05 * step else self.time + min(step, left / 2)
             ahead = setup.times[min(self._count, len(setup.times) - 1)] - start
             allowed = self._tol * max(ahead / (time - start), 1) ** _LENIENCE
-            step, is_forced = (
-                time - self.time,
-                time - self.time <= 1.1 * least and len(past.times) < 4,
-            )
+            step = time - self.time
+            is_forced = time - self.time <= 1.1 * least and len(past.times) < 4
 
             def norm(pair: Array, allowed: float = allowed) -> float:
                 sizes = setup.norms(self._patches.tables, pair[:, :, :1])
@@ -199,11 +195,9 @@ class March:
 
     def _flush(self) -> None:
         if self._pending:
-            functions, tables, self._pending = (
-                np.concatenate(self._pending, 2),
-                self._patches.tables,
-                [],
-            )
+            functions = np.concatenate(self._pending, 2)
+            tables = self._patches.tables
+            self._pending = []
             self.stacks.append(self._patches.stack(functions))
             self.tables.append(tables)
             self.answers.append(functions)

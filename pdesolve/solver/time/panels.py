@@ -139,10 +139,7 @@ def response(
 def _well_diagonalised(
     lower: Sequence[Array], vectors: Array, tol: float, end: float
 ) -> tuple[Array, Array, Array]:
-    """Strong drift makes the modes nearly dependent. A tiny random change parts them.
-
-    See Davies, Approximate diagonalization, SIAM J. Matrix Anal. Appl. 29 (2008).
-    """
+    """Strong drift makes the modes nearly dependent. A tiny random change parts them."""
     size, order = len(lower[0]), len(lower)
     noise = np.random.default_rng(size).standard_normal((size, size)) / size**0.5 / end**order
     for share in (0, 0.02 * tol):

@@ -22,13 +22,14 @@ from pdesolve.solver.time.following import Following
 from pdesolve.solver.time.panels import Panels, fitted, response, steady
 from pdesolve.solver.time.setup import Setup
 
-_LOCAL, _REMOTE = 1.0, 0.3
-"""On the errors that the residuals leave: in L², and their energy as a share of the solution's."""
+_REMOTE = 0.3
+"""The relative error, over the energy of the residuals as a share of the solution's."""
 _HIGHER = {True: {1: 2, 2: 2, 3: 0}, False: {1: 4, 2: 4, 3: 2}}
 """By `is_diffusive` and dimension, over the degree of a steady problem. Low ones disperse waves."""
 _SETTLED = 0.25
 """The share of the error that the basis may leave."""
 _WIDER = 1.3
+"""Than those that first hold a pulse, the patches may be where it goes."""
 _ABOVE = 3.5
 """The shift, over the typical frequency."""
 _PROBES = 6
@@ -61,7 +62,7 @@ class Motion(Level):
             missed = {slot: np.maximum(each, missed.get(slot, 0)) for slot, each in own.items()}
         inside, jumps, _ = pencil.residual(at)
         energy, local = self.errors_of(Residual(inside, jumps + np.concatenate(data, 3)), missed)
-        local = (_LOCAL**2 * local / self.scales[:, None] ** 2).sum(axis=1)
+        local = (local / self.scales[:, None] ** 2).sum(axis=1)
         energy = (energy / self._energies(functions)[:, None]).sum(axis=1)
         self.energy = _worst(energy)[:, None]
         self.local, self.remote = np.sqrt(_worst(local)), _REMOTE * self.energy[:, 0]
@@ -111,11 +112,9 @@ def _spread(count: int, most: int) -> Array:
 
 class Projection(Pairs[Motion]):
     def __init__(self, setup: Setup, budget: float) -> None:
-        self._setup, self._edges, (usual, highest) = (
-            setup,
-            setup.edges,
-            degrees_for(setup.model, setup.tol),
-        )
+        self._setup = setup
+        self._edges = setup.edges
+        (usual, highest) = degrees_for(setup.model, setup.tol)
         between = np.linspace(0, setup.end, _PROBES + 1)[1:]
         probes = setup.times[np.r_[_spread(len(setup.times), _PROBES), setup.waits().argmin()]]
         self._probes = np.union1d(probes, between[between > setup.times[0] * setup.is_diffusive])

@@ -50,10 +50,8 @@ def stepped(setup: Setup, budget: float, display: Display) -> tuple[History, str
                     run and run.history(),
                 ) from None
             break
-        estimate, last = (
-            _SHARE * _change(setup, run, last) + _LEAST * tol if last else math.inf,
-            run,
-        )
+        estimate = _SHARE * _change(setup, run, last) + _LEAST * tol if last else math.inf
+        last = run
         report = max((each.first.report for each in run.stacks), key=lambda each: each.patches)
         rounds.append(Round(report.patches, report.unknowns, estimate, time.perf_counter() - start))
         tol /= _TIGHTER if len(rounds) == 1 else np.clip(estimate / setup.tol, _TIGHTER, 100)
@@ -83,8 +81,6 @@ def _change(setup: Setup, fine: March, coarse: March) -> float:
         for stack in _between(coarse.stacks, first, first + functions.shape[2]):
             ours, functions = np.split(functions, [len(stack.coefficients)], axis=2)
             gaps = ours - projected(stack, tables, np.ones(len(tables), bool))
-            worst, first = (
-                max(worst, (setup.norms(tables, gaps) / scales).max()),
-                first + ours.shape[2],
-            )
+            worst = max(worst, (setup.norms(tables, gaps) / scales).max())
+            first = first + ours.shape[2]
     return worst

@@ -34,10 +34,8 @@ class Past:
         self.times, self.states = [time], [state]
 
     def add(self, time: float, state: Array) -> None:
-        self.times, self.states = (
-            [time, *self.times[: HIGHEST + 1]],
-            [state, *self.states[: HIGHEST + 1]],
-        )
+        self.times = [time, *self.times[: HIGHEST + 1]]
+        self.states = [state, *self.states[: HIGHEST + 1]]
 
     def at(self, time: float, order: int) -> Array:
         """By the polynomial of that degree, or of the highest that there is."""
@@ -74,10 +72,8 @@ class Stepper:
         """
         shift, rest = past.formula(time, order)
         self.tables.model.move_to(read, shift)
-        self.tables.past, guess = (
-            np.split(rest, rest.shape[2], axis=2),
-            past.at(time, order)[:, :, :1],
-        )
+        self.tables.past = np.split(rest, rest.shape[2], axis=2)
+        guess = past.at(time, order)[:, :, :1]
         found = None
         if self.system and (gap := abs((shift / self._shift) ** rest.shape[2] - 1)) < _MISMATCH:
             found = self._iterated(guess, norm, max(self._rate, gap))
