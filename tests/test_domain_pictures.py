@@ -6,7 +6,6 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import pdesolve as ps
-from pdesolve.geometry.solid.pictures import picture
 
 WALL = Path(__file__).parent.parent / "geometry" / "wall.msh"
 
@@ -25,8 +24,7 @@ def test_regions_are_listed():
     wall, names = ps.read_domain(WALL), {"inside", "outside", "region brick", "region wool"}
     assert set(planar_texts(wall)) == names
     solid = ps.extrude(wall, 0.2)
-    frame, (shell,), _, sets = solid.whole
-    (legend,) = picture(frame, shell, sets, solid).legends
+    (legend,) = solid.plot().legends
     assert set(texts(legend)) == names | {"bottom", "top", "side"}
 
 

@@ -10,7 +10,7 @@ from pytest import approx
 import pdesolve as ps
 from pdesolve import div, dn, grad, laplacian, u, x
 from pdesolve.equations.selectors import selector
-from pdesolve.geometry.domain import restore
+from pdesolve.geometry.records import restore
 
 SQUARE, CUBE = ps.Rectangle((0, 0), (1, 1)), ps.Box((0, 0, 0), (1, 1, 1))
 

@@ -10,9 +10,9 @@ from planar_checks import combined, l_shape, random_domain, star, t
 from sympy import cos, pi, sin
 
 import pdesolve as ps
-from pdesolve.geometry.domain import restore
 from pdesolve.geometry.interface import Selector
 from pdesolve.geometry.planar.outlines import domain_from_edges
+from pdesolve.geometry.records import restore
 
 SQUARE = ps.Rectangle((0, 0), (1, 1))
 TURN = (t, 0, 2 * pi)

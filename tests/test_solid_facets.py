@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 from solid_checks import check_divergence, check_tiling, split_at_random
 
 import pdesolve as ps
-from pdesolve.geometry.domain import restore
+from pdesolve.geometry.records import restore
 from pdesolve.geometry.solid.facets import solid_from_facets
 
 TURN = Rotation.from_rotvec([0.3, 0.5, 0.7]).as_matrix()

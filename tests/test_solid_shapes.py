@@ -8,8 +8,8 @@ from numpy import pi
 from pytest import approx
 
 import pdesolve as ps
-from pdesolve.geometry.domain import restore
 from pdesolve.geometry.interface import Selector
+from pdesolve.geometry.records import restore
 
 CUBE, BALL = ps.Box((0, 0, 0), (1, 1, 1)), ps.Ball((0, 0, 0), 1)
 BORE = ps.Cylinder((0.5, 0.5, -1), (0.5, 0.5, 2), 0.25, name="bore")

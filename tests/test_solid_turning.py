@@ -13,7 +13,7 @@ from solid_checks import check_divergence, check_tiling, random_shape, split_at_
 
 import pdesolve as ps
 from pdesolve import dn, laplacian, u, x, y, z
-from pdesolve.geometry.domain import restore
+from pdesolve.geometry.records import restore
 
 CUBE = ps.Box((0, 0, 0), (1, 1, 1))
 RIGHT = ps.Rectangle((0, -9), (9, 9))

@@ -5,35 +5,33 @@ Here each value is a pair (m, s) that stands for m exp(s), with s real.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import sympy as sp
 from scipy import special
 
-if TYPE_CHECKING:
-    from pdesolve.equations.program import Program
-
 GROWING = (sp.exp, sp.sinh, sp.cosh, sp.besseli)
 Scaled = tuple[Any, Any]
 
 
-def rescaled_run(program: Program, arrays: Sequence[Any]) -> list[Any]:
-    memory: list[Scaled] = [(value, 0.0) for value in program.memory]
-    for place, constant in program.exact.items():
+def rescaled_run(
+    steps: Sequence[Any], start: Sequence[Any], exact: Mapping[int, sp.Expr], outputs: Sequence[int]
+) -> list[Any]:
+    """The `outputs` of a `Program`, whose memory holds its constants and inputs at the `start`."""
+    memory: list[Scaled] = [(value, 0.0) for value in start]
+    for place, constant in exact.items():
         size = sp.Abs(value := constant.evalf(20))
         phase = complex(value / size)
         memory[place] = phase if phase.imag else phase.real, float(sp.log(size))
-    for place, array in zip(program.input_places, arrays):
-        memory[place] = array, 0.0
-    for place, kind, function, arguments in program.steps:
+    for place, kind, function, arguments in steps:
         given = [memory[argument] for argument in arguments]
         if kind in _RULES:
             memory[place] = _RULES[kind](*given)
         else:
             memory[place] = function(*map(_plain, given)), 0.0
-    return [_plain(memory[place]) for place in program.outputs]
+    return [_plain(memory[place]) for place in outputs]
 
 
 def _plain(value: Scaled) -> Any:

@@ -195,7 +195,7 @@ class Program:
                 if step.kind in overflow.GROWING:
                     lost = lost | np.isinf(memory[step.place])
             if np.any(lost) or any(not 0 < abs(self.memory[p]) < np.inf for p in self.exact):
-                return overflow.rescaled_run(self, arrays)
+                return overflow.rescaled_run(self.steps, memory, self.exact, self.outputs)
         return values
 
     def _store(self, value: Any) -> int:

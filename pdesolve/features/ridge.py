@@ -20,6 +20,7 @@ from pdesolve.features.checks import (
     checked_size,
     read_only,
 )
+from pdesolve.features.least_squares import BLOCK_ROWS, LeastSquares
 from pdesolve.features.sphere import product_rule
 
 if TYPE_CHECKING:
@@ -220,7 +221,8 @@ class RidgeFeatures:
         """The features' hyperplanes over `domain`, and their singular values in L²(domain)."""
         from pdesolve.features.picture import plot_features
 
-        return plot_features(self, domain, max_memory)
+        check_match(self, domain)
+        return plot_features(self, _singular_values(self, domain, max_memory), domain)
 
     def _arguments(self, points: Array) -> Array:
         """What σ is applied to, (m, J, K). Centring first keeps the digits far from the origin."""
@@ -249,6 +251,15 @@ def check_match(features: RidgeFeatures, domain: Domain) -> None:
 def sampling_count(features: RidgeFeatures) -> int:
     """Gauss points per direction that resolve the features on a domain inside their ball."""
     return math.ceil(1.5 * len(features) ** (1 / features.dim)) + 8
+
+
+def _singular_values(features: RidgeFeatures, domain: Domain, max_memory: float | None) -> Array:
+    """Those of the map from coefficients to L²(domain), descending."""
+    system = LeastSquares(len(features), max_memory=max_memory)
+    points, weights, _ = domain.rule(sampling_count(features))
+    for rows in chunks(len(weights), 1, BLOCK_ROWS):
+        system.add(features(*points[:, rows]), np.zeros_like(weights[rows]), np.sqrt(weights[rows]))
+    return system.singular_values()
 
 
 def _checked_domain(domain: Domain) -> Domain:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from importlib import import_module
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -80,12 +79,3 @@ class Domain(ABC):
         points = partition.frame.to_physical(np.hstack([rule.points for rule in rules]))
         weights = np.concatenate([rule.weights for rule in rules])
         return Rule(points, weights * partition.frame.scale**self.dim)
-
-
-def restore(record: Mapping[str, Any]) -> Domain:
-    """The domain that gave this `record`. Nothing in it is run."""
-    try:
-        package = {kind: kind for kind in ("line", "planar", "solid")}[record["kind"]]
-        return import_module(f"pdesolve.geometry.{package}.records").from_record(record)
-    except (LookupError, TypeError, ValueError, ArithmeticError) as error:
-        raise InputError(f"The stored domain is damaged ({error}). Save it again.") from None

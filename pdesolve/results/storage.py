@@ -16,8 +16,9 @@ import numpy as np
 from pdesolve.arrays import Array
 from pdesolve.discretisation.layout import Branch, Layout, leaves
 from pdesolve.equations.fields import LONE, Fields, Unknown
-from pdesolve.geometry.domain import Domain, restore
+from pdesolve.geometry.domain import Domain
 from pdesolve.geometry.interface import Frame
+from pdesolve.geometry.records import restore
 from pdesolve.results import archive
 from pdesolve.results.history import History
 from pdesolve.results.modes import Modes

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -155,7 +155,7 @@ class LineDomain(Domain):
         """Draw the domain with its named ends, on new axes or `ax`. Returns the figure."""
         from pdesolve.geometry.line.plotting import plot_domain
 
-        return plot_domain(self, ax)
+        return plot_domain(self.places, self.names, ax)
 
     def record(self) -> dict[str, Any]:
         return {"kind": "line", "places": self.places, "names": self.names, "label": self.label}
@@ -184,3 +184,10 @@ class Ends:
 
     def numbers_at(self, points: Array) -> Array:
         return abs(points[0] - self._places[:, None]).argmin(axis=0)
+
+
+def from_record(record: Mapping[str, Any]) -> LineDomain:
+    places, names = np.asarray(record["places"], float), list(map(str, record["names"]))
+    if places.shape != (len(names),) or len(names) % 2 or not (np.diff(places) > 0).all():
+        raise ValueError("its ends are out of order")
+    return LineDomain(places, names, str(record["label"]))

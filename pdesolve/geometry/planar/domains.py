@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import cmath
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -22,6 +22,7 @@ from pdesolve.geometry.planar.edges import Box, Edge, Side, area, bounding_box, 
 from pdesolve.geometry.planar.loops import merge_collinear, trace
 from pdesolve.geometry.planar.overlay import Combine, Filling, overlay
 from pdesolve.geometry.planar.partition import PlanarPartition
+from pdesolve.geometry.planar.records import edges_from, to_record
 from pdesolve.geometry.planar.scanning import Scanner
 from pdesolve.geometry.planar.selection import assign_parts
 from pdesolve.geometry.planar.slits import (
@@ -308,18 +309,32 @@ class PlanarDomain(Domain):
         """Draw the domain with its named boundaries, on new axes or `ax`. Returns the figure."""
         from pdesolve.geometry.planar.plotting import plot_domain
 
-        return plot_domain(self, ax)
+        return plot_domain(
+            self.edges, self.slits, self.anchor, self.bounds, self.ambiguous_names, ax
+        )
 
     def record(self) -> dict[str, Any]:
-        from pdesolve.geometry.planar.records import to_record
-
-        return to_record(self)
+        return {
+            "kind": "planar",
+            "label": self.label,
+            "anchor": [self.anchor.real, self.anchor.imag],
+            "noise": self.noise,
+            "faceted": self.faceted,
+            **to_record(self.edges, self.slits),
+        }
 
     def essentials(self) -> dict[str, Any]:
         """Without the joints at the extremes of curves, which slide along them as they turn."""
         found, ends = super().essentials(), {(e.b, e.curve, e.side) for e in self.edges if e.curve}
         kept = [(edge.a, edge.curve, edge.side) not in ends for edge in self.edges]
         return found | {"ends": found["ends"][kept, 0], "links": found["links"][kept], "ranges": 0}
+
+
+def from_record(record: Mapping[str, Any]) -> PlanarDomain:
+    edges, slits = edges_from(record)
+    anchor, label, noise = complex(*record["anchor"]), str(record["label"]), float(record["noise"])
+    faceted = bool(record.get("faceted", "read_domain(" in label))
+    return PlanarDomain(edges, anchor, label, noise, faceted, slits)
 
 
 def _short(label: str, count: int) -> str:

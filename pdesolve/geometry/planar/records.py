@@ -1,21 +1,19 @@
-"""A planar domain as plain data, and back."""
+"""The edges and slits of a planar domain as plain data, and back."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from pdesolve.geometry.planar.curves import Conic, Path, Spline
-from pdesolve.geometry.planar.domains import PlanarDomain
 from pdesolve.geometry.planar.edges import Edge, Side
 
 
-def to_record(domain: PlanarDomain) -> dict[str, Any]:
+def to_record(edges: Sequence[Edge], slits: Sequence[Edge]) -> dict[str, Any]:
     """Arrays and JSON values. An edge's `links` number its side and its curve.
 
     Curve 0 is a line; the conics follow, and then the splines, whose arrays are laid end to end.
     """
-    edges = domain.edges
     curves = dict.fromkeys(edge.curve for edge in edges)
     conics = [curve for curve in curves if isinstance(curve, Conic)]
     splines = [curve for curve in curves if isinstance(curve, Spline)]
@@ -23,12 +21,7 @@ def to_record(domain: PlanarDomain) -> dict[str, Any]:
     numbers = {curve: number for number, curve in enumerate(ordered)}
     sides = {side: number for number, side in enumerate(dict.fromkeys(e.side for e in edges))}
     return {
-        "kind": "planar",
-        "label": domain.label,
-        "anchor": [domain.anchor.real, domain.anchor.imag],
-        "noise": domain.noise,
-        "faceted": domain.faceted,
-        "slits": [[e.a.real, e.a.imag, e.b.real, e.b.imag, list(e.names)] for e in domain.slits],
+        "slits": [[e.a.real, e.a.imag, e.b.real, e.b.imag, list(e.names)] for e in slits],
         "sides": [
             [list(map(list, names)), sorted(left), None if right is None else sorted(right)]
             for names, left, right in sides
@@ -43,7 +36,7 @@ def to_record(domain: PlanarDomain) -> dict[str, Any]:
     }
 
 
-def from_record(record: Mapping[str, Any]) -> PlanarDomain:
+def edges_from(record: Mapping[str, Any]) -> tuple[list[Edge], list[Edge]]:
     """The inverse of `to_record`, bit for bit."""
     for key in ("anchor", "noise", "ends", "ranges", "conics", "breaks", "coefficients"):
         if not np.isfinite(record[key]).all():
@@ -69,12 +62,10 @@ def from_record(record: Mapping[str, Any]) -> PlanarDomain:
     outline = [edge for edge in edges if edge.side.right is None]
     if {edge.a for edge in outline} != {edge.b for edge in outline}:
         raise ValueError("its outline is open")
-    anchor, label, noise = complex(*record["anchor"]), str(record["label"]), float(record["noise"])
-    faceted = bool(record.get("faceted", "read_domain(" in label))
     slits = [
         Edge(complex(x0, y0), complex(x1, y1), Side(tuple((str(name), 0) for name in names)))
         for x0, y0, x1, y1, names in record.get("slits", ())
     ]
     if not all(0 < slit.measure < np.inf for slit in slits):
         raise ValueError("a slit has no finite length")
-    return PlanarDomain(edges, anchor, label, noise, faceted, slits)
+    return edges, slits

@@ -1,8 +1,11 @@
 """The shells of a tree of set operations, cut along regions."""
 
+from __future__ import annotations
+
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from manifold3d import Manifold
@@ -10,20 +13,62 @@ from manifold3d import Manifold
 from pdesolve.arrays import Array
 from pdesolve.errors import InputError
 from pdesolve.geometry.checks import frame_around
+from pdesolve.geometry.interface import Frame
 from pdesolve.geometry.names import readable_point
 from pdesolve.geometry.solid.booleans import UNNAMED, Tidy, combined
-from pdesolve.geometry.solid.domain import Combination, Pieces, Solid, distinct_primitives
 from pdesolve.geometry.solid.rules import surface_rule
 from pdesolve.geometry.solid.selection import Labeller, UncutError, labelled
 from pdesolve.geometry.solid.shell import Shell, reframed
 from pdesolve.geometry.solid.slices import beside
 
 _MARGIN = 5e-5  # Where surfaces touch, a probe can step right through what is between them.
+_EMPTY = {
+    "&": "The intersection is empty: the shapes do not overlap. Check their positions.",
+    "-": "The difference is empty: the second shape covers the first. Check their order and sizes.",
+}
 
 
-def assembled(domain: Solid, regions: Sequence[Solid | str]) -> Pieces:
-    """As `Solid.cut_along`."""
-    shapes = [domain.named_region(each) if isinstance(each, str) else each for each in regions]
+class Pieces(NamedTuple):
+    """A solid cut along regions: a shell for each, in the unit coordinates of `frame`.
+
+    names: the boundary names for each value of the sheets' field `name`.
+    """
+
+    frame: Frame
+    shells: list[Shell]
+    memberships: list[tuple[bool, ...]]
+    names: list[frozenset[str]]
+
+
+class Operand(Protocol):
+    """What set operations need of a `Solid`."""
+
+    hull: tuple[Array, Array]
+    roughness: float
+    operator: str
+
+    @property
+    def operands(self) -> Sequence[Operand]: ...
+
+    @property
+    def whole(self) -> Pieces: ...
+
+    def side(self, points: Array, slack: float) -> Array: ...
+
+    def primitives(self) -> Iterator[Any]: ...
+
+
+def distinct_primitives(solids: Sequence[Operand]) -> list[Any]:
+    """The primitives of solids in order, each once."""
+    return list({id(each): each for solid in solids for each in solid.primitives()}.values())
+
+
+def empty_result(operator: str) -> InputError:
+    return InputError(_EMPTY.get(operator, _EMPTY["&"]))
+
+
+def assembled(domain: Operand, shapes: Sequence[Operand]) -> Pieces:
+    """The domain cut along the shapes."""
     frame = domain.whole.frame if shapes else frame_around(*map(list, domain.hull))
     names: list[frozenset[str]] = []
     primitives, shells = distinct_primitives([domain, *shapes]), []
@@ -58,8 +103,7 @@ def assembled(domain: Solid, regions: Sequence[Solid | str]) -> Pieces:
     memberships = [held for held, shell in zip(memberships, results) if shell is not None]
     shells = [shell for shell in results if shell is not None]
     if not shells:
-        assert isinstance(domain, Combination)
-        raise domain.empty_error()
+        raise empty_result(domain.operator)
     if not shapes:
         tight = frame_around(*(frame.origin + frame.scale * np.array(shells[0].bounds)).tolist())
         return Pieces(tight, [reframed(shells[0], frame, tight)], memberships, names)
@@ -73,9 +117,9 @@ def assembled(domain: Solid, regions: Sequence[Solid | str]) -> Pieces:
         ) from None
 
 
-def _stand_in(solid: Solid, known: dict[int, Manifold], tidy: Tidy) -> Manifold:
+def _stand_in(solid: Operand, known: dict[int, Manifold], tidy: Tidy) -> Manifold:
     """The triangulated likeness of a solid, from those of its primitives by `id`."""
-    if not isinstance(solid, Combination):
+    if not solid.operands:
         return known[id(solid)]
 
     def folded(parts: list[Manifold], operation: Callable[..., Manifold]) -> Manifold:
@@ -91,7 +135,7 @@ def _stand_in(solid: Solid, known: dict[int, Manifold], tidy: Tidy) -> Manifold:
 
 
 def _with_neighbours(
-    pieces: Pieces, domain: Solid, shapes: list[Solid], roughness: float
+    pieces: Pieces, domain: Operand, shapes: Sequence[Operand], roughness: float
 ) -> list[Shell]:
     """The shells with what lies beyond each face, divided where that changes.
 

@@ -37,6 +37,8 @@ class Brep(Imported):
     before it; -1 is outside.
     """
 
+    kind = "Brep"
+
     def __init__(
         self,
         origin: Sequence[float],

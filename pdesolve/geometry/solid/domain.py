@@ -1,4 +1,4 @@
-"""Solids: primitives, and trees of set operations on them."""
+"""Solids: primitives, and trees of set operations and rotations on them."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,34 +17,21 @@ from pdesolve.geometry.checks import as_length, as_point, frame_around
 from pdesolve.geometry.domain import Domain
 from pdesolve.geometry.interface import Frame, Selector
 from pdesolve.geometry.names import check_region, check_selectors
+from pdesolve.geometry.solid.assembly import Pieces, assembled, distinct_primitives, empty_result
 from pdesolve.geometry.solid.cells import Material
 from pdesolve.geometry.solid.integrals import volume
+from pdesolve.geometry.solid.octants import in_octants
 from pdesolve.geometry.solid.partition import SolidPartition
-from pdesolve.geometry.solid.shell import Shell
+from pdesolve.geometry.solid.rotation import rotation_matrix, tidied
+from pdesolve.geometry.solid.shell import Shell, reframed
 from pdesolve.geometry.solid.slices import side
+from pdesolve.geometry.solid.vectors import AXES
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 DEEPEST = 100
 """How deeply different set operations may nest."""
-
-_EMPTY = {
-    "&": "The intersection is empty: the shapes do not overlap. Check their positions.",
-    "-": "The difference is empty: the second shape covers the first. Check their order and sizes.",
-}
-
-
-class Pieces(NamedTuple):
-    """A solid cut along regions: a shell for each, in the unit coordinates of `frame`.
-
-    names: the boundary names for each value of the sheets' field `name`.
-    """
-
-    frame: Frame
-    shells: list[Shell]
-    memberships: list[tuple[bool, ...]]
-    names: list[frozenset[str]]
 
 
 class Solid(Domain):
@@ -53,6 +40,7 @@ class Solid(Domain):
     hull: a box round it, which need not be tight.
     roughness: how far the vertices of its meshes may be from the planes of their faces.
     quick: whether `side` has a closed form.
+    operator, operands: those of the set operation that made it, if one did.
     """
 
     dim = 3
@@ -60,6 +48,8 @@ class Solid(Domain):
     roughness = 0.0
     quick = True
     depth = 0
+    operator = ""
+    operands: Sequence[Solid] = ()
 
     @abstractmethod
     def side(self, points: Array, slack: float) -> Array:
@@ -74,7 +64,6 @@ class Solid(Domain):
 
     def turned(self, matrix: Array) -> Solid:
         """The image under x → matrix · x, for a rotation."""
-        from pdesolve.geometry.solid.rotation import Rotated
 
         return Rotated(self, matrix)
 
@@ -91,9 +80,8 @@ class Solid(Domain):
         return points[self.side(points, 0) > 0]
 
     def cut_along(self, regions: Sequence[Solid | str]) -> Pieces:
-        from pdesolve.geometry.solid.assembly import assembled  # It needs the classes here.
-
-        return assembled(self, regions)
+        shapes = [self.named_region(each) if isinstance(each, str) else each for each in regions]
+        return assembled(self, shapes)
 
     @cached_property
     def whole(self) -> Pieces:
@@ -207,20 +195,19 @@ class Solid(Domain):
 
     def rotated(self, angle: float, axis: Sequence[float] = (0, 0, 1)) -> Solid:
         """A copy turned by `angle` radians about `axis` through the origin, by the right hand."""
-        from pdesolve.geometry.solid.rotation import rotation_matrix
-
         return self.turned(rotation_matrix(angle, axis))
 
     def plot(self) -> Figure:
         """A picture of the surface, coloured by boundary name."""
         from pdesolve.geometry.solid.pictures import picture
 
-        return picture(self.whole.frame, self.whole.shells[0], self.whole.names, self)
+        regions = self.region_names
+        return picture(
+            self.whole, self.ambiguous_names, regions, self.cut_along(regions) if regions else None
+        )
 
     def record(self) -> dict[str, Any]:
-        from pdesolve.geometry.solid.records import to_record
-
-        return to_record(self)
+        return _record(self)
 
     def __or__(self, other: Solid) -> Solid:
         return self._combined("|", other)
@@ -237,8 +224,8 @@ class Solid(Domain):
                 f"Both sides of {operator} must have the same dimension, but one is a solid and "
                 f"the other is {other!r}. Give a planar shape its height with extrude."
             )
-        chained = isinstance(self, Combination) and self.operator == operator
-        result = Combination(operator, (*(self.operands if chained else [self]), other))  # type: ignore[attr-defined]
+        ours = self.operands if self.operator == operator else [self]
+        result = Combination(operator, (*ours, other))
         points = self.witnesses
         if operator != "|":
             points = points[other.side(points, other.slack) == (1 if operator == "&" else -1)]
@@ -266,11 +253,13 @@ class _RegionSide:
 class Primitive(Solid):
     """A solid with a shell of its own.
 
+    kind: its name in saved files.
     names: the boundary names for each value of its sheets' field `name`.
     defaults: those that the user did not choose.
     clashes: those that it gives to unrelated faces.
     """
 
+    kind: str
     names: list[frozenset[str]]
     defaults: frozenset[str] = frozenset()
     clashes: frozenset[str] = frozenset()
@@ -305,11 +294,6 @@ class Primitive(Solid):
         return Pieces(frame, [self.shell(frame)], [()], self.names)
 
 
-def distinct_primitives(solids: Sequence[Solid]) -> list[Primitive]:
-    """The primitives of solids in order, each once."""
-    return list({id(each): each for solid in solids for each in solid.primitives()}.values())
-
-
 class Combination(Solid):
     """The union or intersection of solids, or the first without the others."""
 
@@ -330,10 +314,7 @@ class Combination(Solid):
             "-": (lower[0], upper[0]),
         }[operator]
         if (self.hull[0] >= self.hull[1]).any():
-            raise self.empty_error()
-
-    def empty_error(self) -> InputError:
-        return InputError(_EMPTY.get(self.operator, _EMPTY["&"]))
+            raise empty_result(operator)
 
     def side(self, points: Array, slack: float) -> Array:
         sides = self.operands[0].side(points, slack)
@@ -366,3 +347,112 @@ class Combination(Solid):
             len(self.operands) > 4
         )
         return "(" + f" {self.operator} ".join(shown) + ")"
+
+
+class Rotated(Primitive):
+    """The image of a solid under x → matrix · x.
+
+    Set operations are done before the rotation, where faces that coincide do so exactly.
+    """
+
+    kind = "Rotated"
+
+    def __init__(self, domain: Solid, matrix: Sequence[Sequence[float]] | Array) -> None:
+        self.original, self.matrix = domain, np.array(matrix, float)
+        if not abs(self.matrix @ self.matrix.T - AXES).max() < 1e-12 < np.linalg.det(self.matrix):
+            raise ValueError("the matrix of a rotated solid is not a rotation")
+        self.roughness, self.quick, self.depth = domain.roughness, domain.quick, domain.depth
+        self.own_regions = domain.region_names
+        self.defaults = frozenset().union(*(each.defaults for each in domain.primitives()))
+
+    @cached_property
+    def names(self) -> list[frozenset[str]]:  # type: ignore[override]
+        return self.original.whole.names
+
+    @cached_property
+    def clashes(self) -> frozenset[str]:  # type: ignore[override]
+        return self.original.ambiguous_names
+
+    def arguments(self) -> dict[str, Any]:
+        return {"domain": self.original, "matrix": self.matrix.tolist()}
+
+    def __repr__(self) -> str:
+        return f"{self.original!r}.rotated(...)"
+
+    def mapped(self, factor: float, offset: Array) -> Rotated:
+        return Rotated(self.original.mapped(factor, offset @ self.matrix), self.matrix)
+
+    def turned(self, matrix: Array) -> Solid:
+        product = tidied(matrix @ self.matrix)
+        return self.original if (product == AXES).all() else Rotated(self.original, product)
+
+    def region(self, name: str) -> Solid:
+        return Rotated(self.original.named_region(name), self.matrix)
+
+    def side(self, points: Array, slack: float) -> Array:
+        return self.original.side(points @ self.matrix, slack)
+
+    def near_surfaces(self, points: Array, reach: float) -> Iterator[Array]:
+        return self.original.near_surfaces(self.matrix.T @ points, reach)
+
+    def _images(self, pieces: Pieces) -> tuple[Frame, list[Shell]]:
+        origin, scale, _ = pieces.frame
+        shells = [in_octants(s.turned(self.matrix), self.roughness / scale) for s in pieces.shells]
+        return Frame(self.matrix @ origin, scale), shells
+
+    @cached_property
+    def _image(self) -> tuple[Frame, list[Shell]]:
+        return self._images(self.original.whole)
+
+    @cached_property
+    def hull(self) -> tuple[Array, Array]:  # type: ignore[override]
+        frame, (shell,) = self._image
+        lower, upper = frame.origin + frame.scale * np.array(shell.bounds)
+        return lower, upper
+
+    def shell(self, frame: Frame) -> Shell:
+        return reframed(self._image[1][0], self._image[0], frame)
+
+    def _unturned(self, other: Solid) -> Solid | None:
+        """The solid that this rotation takes to another, if that needs no rotation itself."""
+        before = other.turned(self.matrix.T)
+        return None if isinstance(before, Rotated) else before
+
+    def cut_along(self, regions: Sequence[Solid | str]) -> Pieces:
+        before = [each if isinstance(each, str) else self._unturned(each) for each in regions]
+        if not regions or None in before:
+            return super().cut_along(regions)
+        pieces = self.original.cut_along([each for each in before if each is not None])
+        old, shells = self._images(pieces)
+        frame = frame_around(*np.array(self.hull).tolist())
+        return pieces._replace(frame=frame, shells=[reframed(s, old, frame) for s in shells])
+
+    def _combined(self, operator: str, other: Solid) -> Solid:
+        if isinstance(other, Solid) and (before := self._unturned(other)) is not None:
+            return Rotated(self.original._combined(operator, before), self.matrix)
+        return super()._combined(operator, other)
+
+
+def _record(solid: Solid) -> dict[str, Any]:
+    """Primitive n keeps its arguments under "n.argument", and a domain under "n.domain.key"."""
+    record: dict[str, Any] = {"kind": "solid", "shapes": []}
+    numbers: dict[int, int] = {}
+
+    def tree(node: Solid) -> Any:
+        if isinstance(node, Combination):
+            return [node.operator, *map(tree, node.operands)]
+        assert isinstance(node, Primitive)
+        if id(node) not in numbers:
+            number = numbers[id(node)] = len(numbers)
+            record["shapes"].append(node.kind)
+            for key, value in node.arguments().items():
+                if isinstance(value, Domain):
+                    record.update({f"{number}.{key}.{k}": v for k, v in value.record().items()})
+                else:
+                    record[f"{number}.{key}"] = (
+                        value.copy() if isinstance(value, np.ndarray) else value
+                    )
+        return numbers[id(node)]
+
+    record["tree"] = tree(solid)
+    return record

@@ -34,6 +34,7 @@ def extrude(domain: Domain, height: float, name: str | None = None) -> Extrusion
 class Extrusion(Shape):
     """A planar domain, or one `region` of it, between z = `base` and `base` + `height`."""
 
+    kind = "Extrusion"
     quick = False
 
     def __init__(

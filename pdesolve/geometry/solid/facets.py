@@ -66,6 +66,8 @@ class Facets(Imported):
     tolerance: facets this close to one plane become one face.
     """
 
+    kind = "Facets"
+
     def __init__(
         self,
         points: Array,

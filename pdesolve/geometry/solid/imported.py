@@ -9,7 +9,8 @@ import numpy as np
 
 from pdesolve.arrays import Array
 from pdesolve.geometry.interface import Frame
-from pdesolve.geometry.solid.domain import Pieces, Primitive, Solid
+from pdesolve.geometry.solid.assembly import Pieces
+from pdesolve.geometry.solid.domain import Primitive, Solid
 from pdesolve.geometry.solid.shell import Shell, reframed
 
 

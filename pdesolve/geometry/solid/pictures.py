@@ -1,5 +1,6 @@
 """Pictures of solids."""
 
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,8 @@ from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
 from pdesolve.arrays import Array
 from pdesolve.geometry.axes import fit_solid
-from pdesolve.geometry.interface import Frame
 from pdesolve.geometry.legends import UNNAMED, add_legend, colours, label_of
-from pdesolve.geometry.solid.domain import Solid
+from pdesolve.geometry.solid.assembly import Pieces
 from pdesolve.geometry.solid.shell import Shell
 from pdesolve.geometry.solid.triangulation import Triangulation, surface_mesh
 from pdesolve.geometry.solid.vectors import cross, norm, unit
@@ -21,10 +21,10 @@ _VIEWS = ((28, -55), (-28, 125))
 
 
 def picture(
-    frame: Frame, shell: Shell, names: list[frozenset[str]], solid: Solid | None = None
+    whole: Pieces, ambiguous: Collection[str], regions: Sequence[str], cut: Pieces | None
 ) -> Figure:
-    """The surface from two sides, coloured by the `names` of its faces; and a `solid`'s regions."""
-    regions, ambiguous = (solid.region_names, solid.ambiguous_names) if solid else ((), ())
+    """The surface from two sides, coloured by name; and the solid `cut` along its `regions`."""
+    frame, (shell,), _, names = whole
     figure = Figure(figsize=(13 if regions else 9.5, 5), layout="constrained")
     panels = figure.subplots(1, 2 + bool(regions), subplot_kw={"projection": "3d"})
     mesh = _mesh([shell.tagged(part=shell.sheets["name"])])
@@ -36,8 +36,8 @@ def picture(
         _draw(axes, frame.to_physical(mesh.points).T[mesh.triangles], colors, view)
     handles = {label: Patch(color=colour) for label, colour in palette.items()}
     total = len(shown)
-    if solid and regions:
-        marks, count = _draw_regions(panels[2], solid)
+    if cut:
+        marks, count = _draw_regions(panels[2], regions, cut)
         handles, total = handles | marks, total + count
     if handles:
         add_legend(figure, handles, total, loc="outside right upper")
@@ -50,10 +50,10 @@ def _mesh(shells: list[Shell]) -> Triangulation:
     return surface_mesh(shells, size, np.pi / 16)
 
 
-def _draw_regions(axes: Any, solid: Solid) -> tuple[dict[str, Patch], int]:
+def _draw_regions(axes: Any, regions: Sequence[str], cut: Pieces) -> tuple[dict[str, Patch], int]:
     """Translucent, so that inclusions show. Returns the legend's marks, and how many are due."""
-    frame, shells, memberships, _ = solid.cut_along(solid.region_names)
-    labels = [label_of(np.compress(held, solid.region_names).tolist()) for held in memberships]
+    frame, shells, memberships, _ = cut
+    labels = [label_of(np.compress(held, regions).tolist()) for held in memberships]
     shown = sorted(filter(None, labels))
     palette, mesh = colours(shown, pale=True), _mesh(shells)
     # An interface takes the colour of the region that has less of the outer surface.

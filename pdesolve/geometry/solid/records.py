@@ -1,52 +1,24 @@
-"""Solids as plain data: a tree that fits in JSON, and the arrays that it names."""
+"""Solids from plain data: a tree that fits in JSON, and the arrays that it names."""
 
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
-from pdesolve.geometry.domain import Domain, restore
+from pdesolve.geometry.planar import domains as planar
 from pdesolve.geometry.solid.brep import Brep
-from pdesolve.geometry.solid.domain import DEEPEST, Combination, Primitive, Solid
+from pdesolve.geometry.solid.domain import DEEPEST, Combination, Rotated, Solid
 from pdesolve.geometry.solid.extrusion import Extrusion
 from pdesolve.geometry.solid.facets import Facets
 from pdesolve.geometry.solid.revolution import Revolution
-from pdesolve.geometry.solid.rotation import Rotated
 from pdesolve.geometry.solid.shapes import Ball, Box, Cylinder
 
 _SHAPES = {
-    shape.__name__: shape
+    shape.kind: shape
     for shape in (Box, Ball, Cylinder, Extrusion, Facets, Revolution, Rotated, Brep)
 }
 
 
-def to_record(solid: Solid) -> dict[str, Any]:
-    """Primitive n keeps its arguments under "n.argument", and a domain under "n.domain.key"."""
-    record: dict[str, Any] = {"kind": "solid", "shapes": []}
-    numbers: dict[int, int] = {}
-
-    def tree(node: Solid) -> Any:
-        if isinstance(node, Combination):
-            return [node.operator, *map(tree, node.operands)]
-        assert isinstance(node, Primitive)
-        if id(node) not in numbers:
-            number = numbers[id(node)] = len(numbers)
-            record["shapes"].append(next(k for k, v in _SHAPES.items() if isinstance(node, v)))
-            for key, value in node.arguments().items():
-                if isinstance(value, Domain):
-                    record.update({f"{number}.{key}.{k}": v for k, v in value.record().items()})
-                else:
-                    record[f"{number}.{key}"] = (
-                        value.copy() if isinstance(value, np.ndarray) else value
-                    )
-        return numbers[id(node)]
-
-    record["tree"] = tree(solid)
-    return record
-
-
 def from_record(record: Mapping[str, Any]) -> Solid:
-    """The inverse of `to_record`."""
+    """The inverse of `Solid.record`."""
     arguments: list[dict[str, Any]] = [{} for _ in record["shapes"]]
     for key in record:
         number, dot, rest = key.partition(".")
@@ -71,5 +43,5 @@ def _primitive(kind: str, arguments: dict[str, Any]) -> Solid:
             raise ValueError(f"a shape of kind {kind} is made from the wrong kind of domain")
         if any(key.count(".") > 2 * DEEPEST for key in section):
             raise ValueError("its rotations nest too deeply")
-        arguments["domain"] = restore(section)
+        arguments["domain"] = (from_record if kind == "Rotated" else planar.from_record)(section)
     return _SHAPES[kind](**arguments)

@@ -14,7 +14,8 @@ from pdesolve.geometry.checks import as_point, frame_around
 from pdesolve.geometry.domain import Domain
 from pdesolve.geometry.interface import Frame
 from pdesolve.geometry.solid import arcs
-from pdesolve.geometry.solid.domain import Pieces, Solid
+from pdesolve.geometry.solid.assembly import Pieces
+from pdesolve.geometry.solid.domain import Solid
 from pdesolve.geometry.solid.sections import circles_through, outline_of, smooth_runs
 from pdesolve.geometry.solid.shapes import Shape
 from pdesolve.geometry.solid.sheets import PLANE, ROUND, TURNED, new_sheets, stacked, unified
@@ -34,6 +35,7 @@ def revolve(section: Domain, name: str | None = None) -> Revolution:
 class Revolution(Shape):
     """A planar domain, or one `region` of it, round the vertical through (x, y) = `center`."""
 
+    kind = "Revolution"
     quick = False
 
     def __init__(

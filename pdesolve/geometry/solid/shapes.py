@@ -60,6 +60,8 @@ class Box(Shape):
     Its sides are `left` and `right` (x), `front` and `back` (y), `bottom` and `top` (z).
     """
 
+    kind = "Box"
+
     def __init__(self, lower: Sequence[float], upper: Sequence[float], name: str | None = None):
         low, high = as_point(lower, 3, "The lower corner"), as_point(upper, 3, "The upper corner")
         if (thinnest := min(b - a for a, b in zip(low, high))) <= 0:
@@ -89,6 +91,8 @@ class Box(Shape):
 class Ball(Shape):
     """The ball of a radius about a centre. Its surface has no name unless it is given one."""
 
+    kind = "Ball"
+
     def __init__(self, center: Sequence[float], radius: float, name: str | None = None):
         self._center = np.array(as_point(center, 3, "The centre"))
         self._radius = as_length(radius, "The radius")
@@ -114,6 +118,8 @@ class Ball(Shape):
 
 class Cylinder(Shape):
     """The cylinder round the axis from `start` (its `bottom`) to `end` (`top`), with a `side`."""
+
+    kind = "Cylinder"
 
     def __init__(
         self, start: Sequence[float], end: Sequence[float], radius: float, name: str | None = None

@@ -6,7 +6,8 @@ from pdesolve.arrays import Array
 from pdesolve.geometry.planar.domains import PlanarDomain
 from pdesolve.geometry.smoothness import is_smooth
 from pdesolve.geometry.solid import arcs
-from pdesolve.geometry.solid.domain import Solid, distinct_primitives
+from pdesolve.geometry.solid.assembly import distinct_primitives
+from pdesolve.geometry.solid.domain import Solid
 from pdesolve.geometry.solid.facets import Facets
 from pdesolve.geometry.solid.pieces import separated
 from pdesolve.geometry.solid.rules import surface_rule
