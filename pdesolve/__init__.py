@@ -33,7 +33,7 @@ _MODULES = {
     "solver.api": "solve solve_many",
     "solver.spectra.api": "eigen",
     "solver.time.api": "evolve",
-    "solver.sweeps": "sweep",
+    "solver.sweeps.api": "sweep",
     "solver.plain": "assemble",
     "discretisation.layout": "Layout",
     "results.solution": "Solution",

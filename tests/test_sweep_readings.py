@@ -9,7 +9,7 @@ from pytest import approx
 
 import pdesolve as ps
 from pdesolve import div, dn, grad, laplacian, u, x
-from pdesolve.solver import echoes, readings
+from pdesolve.solver.sweeps import echoes, readings
 
 SQUARE = ps.Rectangle((0, 0), (1, 1))
 WALL = {"left": u == 0, "right": u == 1, ...: dn(u) == 0}

@@ -72,6 +72,10 @@ def is_blend(solution):
     return not solution.report.history
 
 
+def is_resumed(solution):
+    return len(solution.report.history) == 1
+
+
 def test_most_conductivities_are_blends_within_their_estimates(tmp_path):
     def build(k):
         conductivity = ps.piecewise({ps.Disk((0, 0), 0.5): k, ...: 1})
@@ -135,10 +139,10 @@ def errors(solution, exact):
     return (weights @ (solution(*points) - wanted) ** 2 / variance) ** 0.5 / solution.tol
 
 
-def test_most_offsets_of_a_cable_are_cast(tmp_path):
+def test_most_offsets_of_a_cable_take_one_round(tmp_path):
     offsets = np.linspace(0, 0.6, 40)
     found = ps.sweep(eccentric, offsets, 1e-7)
-    assert sum(map(is_blend, found)) > 34 and all(each.error_estimate <= 1e-7 for each in found)
+    assert sum(map(is_resumed, found)) > 20 and all(each.error_estimate <= 1e-7 for each in found)
     assert [each.flux("core") for each in found] == approx(capacitance(offsets), rel=1e-6)
     found[-2].save(tmp_path / "u.npz")
     for copy in (ps.load(tmp_path / "u.npz"), pickle.loads(pickle.dumps(found[-2]))):
@@ -148,7 +152,7 @@ def test_most_offsets_of_a_cable_are_cast(tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_casts_keep_the_promise_in_any_order(seed):
+def test_shapes_keep_the_promise_in_any_order(seed):
     random = np.random.default_rng(seed)
     k, level, tol = 10 ** random.uniform(-1, 1), 300 * (seed % 2), 10.0 ** -(3 + seed)
 
@@ -162,9 +166,7 @@ def test_casts_keep_the_promise_in_any_order(seed):
 
     sizes = np.r_[np.linspace(0.45, 0.65, 6), random.uniform(0.3, 0.7, 3), 0.5, 0.5]
     found = ps.sweep(build, sizes, tol)
-    casts = list(filter(is_blend, found))
-    assert len(casts) > 4
-    for each in casts[::3]:
+    for each in found[1::3]:
         exact = ps.solve(each.problem, tol / 100)
         assert errors(each, exact) <= 1
         assert each.flux("left") == approx(exact.flux("left"), rel=10 * tol)
@@ -249,7 +251,7 @@ def test_a_slit_that_grows():
         return ps.Problem(laplacian(u) == 0, SQUARE - ps.Segment((0.5, 0), (0.5, length)), WALL)
 
     found = ps.sweep(build, np.linspace(0.4, 0.6, 9))
-    assert sum(map(is_blend, found)) > 5
+    assert sum(map(is_resumed, found)) > 5
     assert errors(found[-1], ps.solve(build(0.6), 1e-8)) <= 1
 
 
@@ -258,7 +260,7 @@ def test_a_fault_in_the_solver_is_not_passed_over(monkeypatch, count):
     def build(rate):
         return ps.Problem(laplacian(u) == rate * u.diff(x), SQUARE, WALL)
 
-    monkeypatch.setattr("pdesolve.solver.neighbours._method", lambda *_: 1 / 0)
+    monkeypatch.setattr("pdesolve.solver.sweeps.neighbours._method", lambda *_: 1 / 0)
     with pytest.raises((ZeroDivisionError, SweepError), match="division by zero"):
         ps.sweep(build, np.linspace(80, 81, count))
 

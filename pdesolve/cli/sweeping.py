@@ -19,7 +19,7 @@ from pdesolve.cli.output import print_json, print_table, printable, progress_bar
 from pdesolve.errors import InputError, PDESolveError
 from pdesolve.files import atomic_path
 from pdesolve.problemfile.reader import Document, between_commas
-from pdesolve.solver.sweeps import Job, Step
+from pdesolve.solver.sweeps.api import Job, Step
 from pdesolve.suite import catalogue
 from pdesolve.suite.reasons import reason
 

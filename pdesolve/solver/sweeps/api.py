@@ -20,11 +20,12 @@ from pdesolve.equations.statement import same_domain, same_operator
 from pdesolve.errors import InputError, SweepError
 from pdesolve.results.solution import Solution
 from pdesolve.solver.api import solve
-from pdesolve.solver.blends import FEWEST, blended
-from pdesolve.solver.neighbours import Neighbours
 from pdesolve.solver.progress import Display
-from pdesolve.solver.readings import interpolated
 from pdesolve.solver.runs import Options
+from pdesolve.solver.sweeps.blends import blended
+from pdesolve.solver.sweeps.likeness import FEWEST
+from pdesolve.solver.sweeps.neighbours import Neighbours
+from pdesolve.solver.sweeps.readings import interpolated
 
 _MOST_HELD = 256
 """Problems that are built before any is solved."""

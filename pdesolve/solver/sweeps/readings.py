@@ -6,7 +6,6 @@ resonances, so rational interpolation converges fast.
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Collection, Generator, Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -18,19 +17,18 @@ import sympy as sp
 
 from pdesolve.discretisation.norms import DEFAULT_TOL
 from pdesolve.discretisation.probes import joined
-from pdesolve.discretisation.setting import open_levels
+from pdesolve.discretisation.setting import Setting, open_levels
 from pdesolve.equations.expression import as_expression
 from pdesolve.equations.interface import Floating, Local, Outgoing
 from pdesolve.equations.problem import Problem
 from pdesolve.errors import PDESolveError
 from pdesolve.results.solution import Solution
-from pdesolve.solver.blends import FEWEST, likeness, may_resonate
-from pdesolve.solver.echoes import Echoes
-from pdesolve.solver.families import parameters, skeleton
-from pdesolve.solver.interpolation import Row, fill
 from pdesolve.solver.loop import COARSEST
-from pdesolve.solver.runs import Options, held_to, setting_of, solve_group
-from pdesolve.threads import one_thread
+from pdesolve.solver.runs import Options, held_to, solve_group
+from pdesolve.solver.sweeps.echoes import Echoes
+from pdesolve.solver.sweeps.families import parameters, skeleton
+from pdesolve.solver.sweeps.interpolation import Row, fill
+from pdesolve.solver.sweeps.likeness import FEWEST, alike, may_resonate
 
 _TIGHTER = 2
 """The solves get half of the tolerance, and the interpolation the rest."""
@@ -57,7 +55,7 @@ def interpolated(
     tight, first, line = replace(options, tol=min(tol, COARSEST) / _TIGHTER), None, {}
     with suppress(PDESolveError):
         if len(line := parameters(problems, tol)) >= FEWEST:
-            first = _likeness(problems[0], options) and _solved(problems[0], tight, tol)
+            first = _families({0: problems[0]}, options) and _solved(problems[0], tight, tol)
     if not isinstance(first, Solution):
         yield from solved(places)
         return
@@ -90,16 +88,13 @@ def interpolated(
     wanted, names = list(readings.values()), list(readings)
     is_flux = np.array([each.method == "flux" for each in wanted])
     if wanted and isinstance(watched, StandIn):
-        families: dict[Any, dict[int, float]] = defaultdict(dict)
-        for place, parameter in line.items():
-            with suppress(PDESolveError):
-                families[_likeness(problems[place], options)][place] = parameter
-        for kind, family in families.items():
-            if not kind or len(family) < FEWEST:
+        for settings in _families({place: problems[place] for place in line}, options):
+            if len(family := {place: line[place] for place in settings}) < FEWEST:
                 continue
             with suppress(PDESolveError):  # The solve of that value will raise it again.
-                alike = [problems[each] for each in sorted(family, key=family.__getitem__)]
-                echoes = Echoes(alike, first, tol) if kind[0] else None
+                ordered = sorted(family, key=family.__getitem__)
+                is_wave = may_resonate(settings[ordered[0]])
+                echoes = Echoes([problems[i] for i in ordered], first, tol) if is_wave else None
                 if not echoes or echoes.is_audible:
                     fill(rows, family, partial(row_of, echoes), is_flux, min(tol, COARSEST))
 
@@ -164,14 +159,11 @@ class StandIn(Solution):
         return self
 
 
-def _likeness(problem: Problem, options: Options) -> tuple[bool, Hashable] | None:
-    """Whether it may resonate, and its `likeness`."""
-    with one_thread():
-        setting = setting_of([problem], options)
-        if open_levels(setting.statement):  # At one size, such a problem has no solution.
-            return None
-        kind = likeness(setting, True, Local | Floating | Outgoing)
-        return (may_resonate(setting), kind) if kind else None
+def _families(problems: dict[int, Problem], options: Options) -> list[dict[int, Setting]]:
+    """Without problems that have `open_levels`: at one size, those have no solution."""
+    found = alike(problems, options, True, Local | Floating | Outgoing)
+    kept = ({i: s for i, s in each.items() if not open_levels(s.statement)} for each in found)
+    return list(filter(None, kept))
 
 
 def _total_flux(solution: Solution) -> float:

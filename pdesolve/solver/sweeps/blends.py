@@ -14,8 +14,8 @@ solve that follows.
 from __future__ import annotations
 
 import time
-from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -24,26 +24,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pdesolve.arrays import Array
-from pdesolve.discretisation.layout import Branch, Layout, landmarks, moved, outline, ranks
+from pdesolve.discretisation.layout import Branch, Layout, landmarks, moved
 from pdesolve.discretisation.norms import DEFAULT_TOL, FLUX_SLACK
 from pdesolve.discretisation.setting import Setting
-from pdesolve.equations.expression import STEPS
-from pdesolve.equations.formulas import Formulas
 from pdesolve.equations.interface import Local, Statement
 from pdesolve.equations.problem import Problem
 from pdesolve.errors import PDESolveError
 from pdesolve.results.solution import Solution
 from pdesolve.solver.choice import forms_for
 from pdesolve.solver.loop import COARSEST
-from pdesolve.solver.members import Span, span_of
-from pdesolve.solver.moulds import is_smooth, kind_of
-from pdesolve.solver.neighbours import solved_from
 from pdesolve.solver.runs import Options, held_to, setting_of, solve_group
-from pdesolve.solver.samples import Sampled, Samples
+from pdesolve.solver.sweeps.likeness import FEWEST, alike, may_resonate
+from pdesolve.solver.sweeps.members import Span, span_of
+from pdesolve.solver.sweeps.neighbours import solved_from
+from pdesolve.solver.sweeps.samples import Sampled, Samples
 from pdesolve.threads import one_thread
 
-FEWEST = 24
-"""Fewer problems do not repay the tighter solves."""
 _TIGHTER = 4
 """Blends add up the errors of their members, by about this factor."""
 _SAFETY = 10
@@ -99,26 +95,20 @@ def blended(problems: Sequence[Problem], options: Options, is_moving: bool) -> M
     A problem that is refused is left out, and its own solve will tell why.
     """
     found: Makers = {}
-    families: dict[Hashable, dict[int, Setting]] = defaultdict(dict)
     tol = options.tol or DEFAULT_TOL[problems[0].domain.dim]
     fewest = max(FEWEST, -np.log10(tol) * _FEWEST_A_DIGIT * is_moving)
     with one_thread():
         if is_moving and (len(problems) < fewest or not _is_dear(problems, options, found)):
             return found
-        for place, problem in enumerate(problems):
-            with suppress(PDESolveError):
-                setting = setting_of([problem], options)
-                if not may_resonate(setting):
-                    families[likeness(setting, is_moving)][place] = setting
-        for kind, settings in families.items():
-            if kind and len(settings) >= fewest:
+        for settings in alike(dict(enumerate(problems)), options, is_moving, Local):
+            if len(settings) >= fewest and not any(map(may_resonate, settings.values())):
                 with suppress(PDESolveError):
                     _Family(problems, settings, options, is_moving).solve(found)
     return found
 
 
 def _is_dear(problems: Sequence[Problem], options: Options, found: Makers) -> bool:
-    """Whether blends of the energy form would beat moulds and least squares, for the middle one."""
+    """Whether blends of the energy form would beat least squares, for the middle one."""
     problem = problems[middle := len(problems) // 2]
     digits = -np.log10(tol := options.tol or DEFAULT_TOL[problem.domain.dim])
     if (dim := problem.domain.dim) == 1:
@@ -126,7 +116,9 @@ def _is_dear(problems: Sequence[Problem], options: Options, found: Makers) -> bo
     try:
         if forms_for(setting := setting_of([problem], options), tol, None)[0] == "energy":
             return True
-        if kind_of(setting.statement) or digits > _MOST_DIGITS[dim]:
+        # Least squares resumes cheaply in the plane, if its bases solve the equation.
+        is_cheap = dim == 2 and all(each.constant for each in setting.statement.equations)
+        if is_cheap or digits > _MOST_DIGITS[dim]:
             return False
         (solution,) = solve_group([problem], options)
     except PDESolveError:
@@ -317,48 +309,3 @@ def _sorted(settings: dict[int, Setting]) -> list[int]:
     marks = np.array([frame.to_physical(landmarks(cells)).ravel() for frame, cells in frames])
     order = marks[:, np.ptp(marks, axis=0).argmax()].argsort(kind="stable")
     return np.array(list(settings))[order].tolist()
-
-
-def likeness(setting: Setting, is_moving: bool, conditions: Any = Local) -> Hashable:
-    """Equal if the samples and the shapes see all that differs. None if they may not.
-
-    conditions: the kinds that are allowed.
-    """
-    statement, cells = setting.statement, setting.partition.cells
-    if (
-        not all(isinstance(each, conditions) for each in statement.conditions)
-        or (statement.sheets or statement.sources or setting.lines)
-        or (setting.free_bodies or setting.surface_waves or setting.narrow_regions)
-    ):
-        return None
-    outer = _formulas(f for c in statement.conditions if isinstance(c, Local) for f in c.forms)
-    inner = [f for f in _formulas(statement.equations) if any(e.has(*STEPS) for e in f.expressions)]
-    if is_moving and (inner or not is_smooth(statement)):
-        return None
-    return (
-        (
-            statement.partition.frame.angle,
-            statement.axisymmetric,
-            ranks(landmarks(cells)).tobytes(),
-        ),
-        tuple((cell.region, *((f.part, f.flat) for f in outline(cell))) for cell in cells),
-        tuple((pair, bool(resistance)) for pair, resistance in statement.contacts.items()),
-        # These could change between the samples.
-        tuple(None if each.constant else each.identity for each in (*outer, *inner)),
-    )
-
-
-def _formulas(forms: Iterable[Any]) -> list[Formulas]:
-    return [each for form in forms for each in (form.terms.coefficients, form.terms.data)]
-
-
-def may_resonate(setting: Setting) -> bool:
-    statement = setting.statement
-    return statement.is_complex or any(_feeds(statement, c) for c in setting.partition.cells)
-
-
-def _feeds(statement: Statement, cell: Any) -> bool:
-    """Whether the term in u has the sign of a wave."""
-    form = statement.equations[cell.region]
-    zeroth, _, second = form.coefficients(cell.rule(2 if form.constant else 8).points)
-    return zeroth is not None and second is not None and bool((zeroth * second[0, 0] > 0).any())

@@ -1,0 +1,1 @@
+"""Sweeps: many values of a parameter, for less work than a solve of each."""
