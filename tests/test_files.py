@@ -18,7 +18,7 @@ WRITERS = {
     "vtu": lambda path: solved("plain").export(path),
     "xdmf": lambda path: solved("plain").export(path),
     "png": lambda path: commands.solve(
-        "smooth2d", 1e-2, [], None, path, True, {}, {"fields": {}, "plot": {}}
+        "smooth2d", 1e-2, [], None, path, None, True, {}, {"fields": {}, "plot": {}}
     ),
     "html": lambda path: commands.bench(["smooth2d"], 1e-2, path, True, None, None, 0, 0),
 }

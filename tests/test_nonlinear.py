@@ -148,7 +148,7 @@ def test_progress_shows_newtons_steps(capsys):
     [
         (laplacian(u) == 1j * abs(u) * u, None, "analytic"),
         (laplacian(u) == sp.sqrt(u - 5), None, "give a guess="),
-        (laplacian(u) == u**2, (1, 2), "guess for u must have 1"),
+        (laplacian(u) == u**2, (1, 2), "guess= for u must have 1"),
         (laplacian(u) == u**2, {T: 1}, "T is not among the unknowns"),
         (laplacian(u) == u**2, u, "formula in the coordinates"),
     ],

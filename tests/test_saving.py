@@ -46,7 +46,9 @@ def test_a_solution_comes_back_whole(name, tmp_path):
         loaded.residual(*points)
 
 
-@pytest.mark.parametrize("path", sorted(STORED.parent.glob("format*/*.npz")), ids=lambda p: p.stem)
+@pytest.mark.parametrize(
+    "path", sorted(STORED.parent.glob("format[12]/*.npz")), ids=lambda p: p.stem
+)
 def test_a_stored_file_still_opens(path, tmp_path):
     loaded, exact = ps.load(path), CASES[path.stem][1]
     points = scattered(loaded.domain)

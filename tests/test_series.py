@@ -321,8 +321,8 @@ def test_a_flux_takes_the_conductivity_of_its_time():
 
 
 def test_a_flux_that_holds_a_rate_is_refused():
-    damped = diff(u, t, 2) == div(grad(u) + 0.1 * grad(diff(u, t)))
-    history = ps.evolve(ps.Problem(damped, ps.Interval(0, 1), u == 0), sp.sin(sp.pi * x), [0.1])
+    moving = diff(u, t, 2) == diff(diff(u, x) - 0.1 * diff(u, t), x)
+    history = ps.evolve(ps.Problem(moving, ps.Interval(0, 1), u == 0), sp.sin(sp.pi * x), [0.1])
     with pytest.raises(ps.InputError, match="this flux"):
         history.flux("left")
 
