@@ -1,4 +1,4 @@
-"""The one convention for points, and the Gauss rule that every stage uses."""
+"""The one convention for points, Gauss rules, and work on arrays of labels."""
 
 import math
 from collections.abc import Iterator
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from scipy.special import roots_legendre
 
 from pdesolve.errors import InputError
@@ -34,9 +35,17 @@ def stack_points(coordinates: tuple[ArrayLike, ...], dim: int) -> tuple[Array, t
 def gauss(count: int) -> tuple[Array, Array]:
     """Gauss-Legendre nodes and weights on [0, 1]. They are shared, so read-only."""
     nodes, weights = roots_legendre(count)
-    nodes, weights = (nodes + 1) / 2, weights / 2
-    nodes.flags.writeable = weights.flags.writeable = False
-    return nodes, weights
+    return read_only((nodes + 1) / 2), read_only(weights / 2)
+
+
+def gauss_rules(counts: Array) -> tuple[Array, Array, Array]:
+    """One rule for each count, end to end: the index of the count, the node and the weight."""
+    owners, steps = ranges(counts)
+    table = np.empty((2, counts.max(initial=0) + 1, counts.max(initial=0)))
+    for count in set(counts.tolist()):
+        table[:, count, :count] = gauss(count)
+    nodes, weights = table[:, counts[owners], steps]
+    return owners, nodes, weights
 
 
 def chunks(count: int, width: int, size: int = 2**13) -> Iterator[slice]:
@@ -74,3 +83,31 @@ def adding(owners: Array, count: int, dtype: DTypeLike = float) -> sparse.csc_ar
     """The matrix of `sums`."""
     pointers = np.arange(len(owners) + 1)
     return sparse.csc_array((np.ones(len(owners), dtype), owners, pointers), (count, len(owners)))
+
+
+def linked(size: int, first: Array, second: Array) -> Array:
+    """Labels from zero for the connected parts of a graph, in order of first appearance."""
+    if size + len(first) < 400:  # SciPy takes longer than this to check its input.
+        return _linked_by_hand(size, first.tolist(), second.tolist())
+    graph = sparse.coo_array((np.ones(len(first), bool), (first, second)), shape=(size, size))
+    return connected_components(graph, directed=False)[1].astype(int)
+
+
+def _linked_by_hand(size: int, first: list[int], second: list[int]) -> Array:
+    parents = list(range(size))
+    for a, b in zip(first, second):
+        while parents[a] != a:
+            a = parents[a]
+        while parents[b] != b:
+            b = parents[b]
+        parents[a] = parents[b] = min(a, b)
+    count = 0
+    for node, parent in enumerate(parents):  # Parents come first, and hold their label by now.
+        parents[node], count = (count, count + 1) if parent == node else (parents[parent], count)
+    return np.array(parents, int)
+
+
+def read_only(array: Array) -> Array:
+    """The same array, locked."""
+    array.flags.writeable = False
+    return array

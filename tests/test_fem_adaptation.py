@@ -11,7 +11,7 @@ from pdesolve import dn, laplacian, u, x, y
 from pdesolve.fem.api import Baseline
 from pdesolve.fem.bisection import RefinableMesh
 from pdesolve.fem.indicator import indicators
-from pdesolve.fem.triangle_rules import collapsed_rule
+from pdesolve.fem.triangle_rules import simplex_rule
 from pdesolve.suite import catalogue
 from pdesolve.suite.confirmation import verdict
 from pdesolve.suite.measures import Sample
@@ -78,7 +78,7 @@ def test_a_zero_solution_is_refined_uniformly():
 
 
 def test_the_clustered_rule_integrates_a_singular_side():
-    (first, second), weights = collapsed_rule(16, clustered=True)
+    (first, second), weights = simplex_rule(2, 16, clustered=True)
     for distance in (first, second, 1 - first - second):
         assert weights @ distance**-0.5 == pytest.approx(4 / 3, rel=1e-8)
 

@@ -16,6 +16,7 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 from pdesolve.arrays import Array
+from pdesolve.equations.calculus import raised, slot_of
 from pdesolve.equations.callables import Sampled
 from pdesolve.equations.expression import Expression, embedded
 from pdesolve.equations.fields import Fields
@@ -54,16 +55,9 @@ def derivative(expression: sp.Expr, axis: int) -> sp.Expr:
         else [expression.diff(COORDINATES[axis])]
     )
     for symbol in symbols_named(("u", "f", "delta"), expression):
-        base, _, axes = symbol.name.partition("_")
-        if base.startswith("delta"):
-            raise InputError("A point source cannot be differentiated. Use two nearby deltas.")
-        if base == "u" and len(axes) == 2:
+        if symbol.name[0] == "u" and len(slot_of(symbol.name).axes) == 2:
             raise InputError("Derivatives of u above second order are not supported.")
-        if base != "u" and axes:
-            raise InputError(
-                "A callable cannot be differentiated twice. Write it as a SymPy expression."
-            )
-        higher = sp.Symbol(f"{base}_{''.join(sorted(axes + 'xyz'[axis]))}")
+        higher = raised(symbol, axis)
         terms.append(higher if expression == symbol else expression.diff(symbol) * higher)
     total = sp.Add(*terms)
     steps = [

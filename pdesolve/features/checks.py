@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pdesolve.arrays import Array
+from pdesolve.arrays import Array, read_only
 from pdesolve.errors import InputError
 
 
@@ -48,9 +48,3 @@ def checked_reals(name: str, value: Any, shape: tuple[int, ...] | None = None) -
         wanted = f"of shape {shape}" if shape else "like (0, 0)"
         raise InputError(f"{name} must be finite real numbers {wanted}; got {value!r}.")
     return read_only(array)
-
-
-def read_only(array: Array) -> Array:
-    """The same array, locked."""
-    array.flags.writeable = False
-    return array

@@ -10,16 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pdesolve.arrays import Array, chunks, gauss, stack_points
+from pdesolve.arrays import Array, chunks, gauss, read_only, stack_points
 from pdesolve.errors import InputError
 from pdesolve.features.activations import ACTIVATIONS
-from pdesolve.features.checks import (
-    checked_choice,
-    checked_count,
-    checked_reals,
-    checked_size,
-    read_only,
-)
+from pdesolve.features.checks import checked_choice, checked_count, checked_reals, checked_size
 from pdesolve.features.least_squares import BLOCK_ROWS, LeastSquares
 from pdesolve.features.sphere import product_rule
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import roots_gegenbauer
 
-from pdesolve.arrays import Array
+from pdesolve.arrays import Array, read_only
 from pdesolve.errors import InputError
 
 
@@ -29,6 +29,4 @@ def product_rule(dim: int, count: int) -> tuple[Array, Array]:
         rings = np.kron(np.sqrt((1 - heights) * (1 + heights))[:, None], half)
         half = np.column_stack([rings, np.repeat(heights, len(half))])
         weights = np.kron(height_weights, weights)
-    directions, weights = np.vstack([half, -half]), np.tile(weights, 2)
-    directions.flags.writeable = weights.flags.writeable = False
-    return directions, weights
+    return read_only(np.vstack([half, -half])), read_only(np.tile(weights, 2))

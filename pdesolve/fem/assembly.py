@@ -21,7 +21,7 @@ from pdesolve.equations.interface import (
 from pdesolve.errors import InputError
 from pdesolve.fem.radiation import radiating_modes
 from pdesolve.fem.space import Piece, Space, located
-from pdesolve.fem.triangle_rules import collapsed_rule, interval_rule
+from pdesolve.fem.triangle_rules import simplex_rule
 from pdesolve.geometry.interface import Rule
 
 
@@ -187,8 +187,7 @@ class System:
     def _add_rough_source(self, cells: Array, form: DivergenceForm) -> None:
         """With a fine rule: a load that is wrong near a singularity shifts u everywhere."""
         space = self._space
-        reference, weights = (collapsed_rule if space.dim == 2 else interval_rule)(16, True)
-        reference = np.atleast_2d(reference)
+        reference, weights = simplex_rule(space.dim, 16, clustered=True)
         points, _, determinant = space.geometry(cells, reference)
         source = form(_flat(points)).source.reshape(determinant.shape)
         loads = (source * abs(determinant) * weights) @ space.shapes(reference)[0].T

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from pdesolve.arrays import Array
+from pdesolve.arrays import Array, linked
 from pdesolve.equations.calculus import PAST, Slot
 from pdesolve.equations.model import Model, sampled
 from pdesolve.equations.weak import Rows
@@ -17,7 +17,6 @@ from pdesolve.fem.algebra import links
 from pdesolve.fem.mesh import Mesh
 from pdesolve.fem.space import Piece, Space
 from pdesolve.fem.tetrahedra import unwedged
-from pdesolve.geometry.meshfiles.topology import components
 
 
 def place(slot: Slot) -> tuple[int, int]:
@@ -164,7 +163,7 @@ class Mixed:
         joined = np.hstack(
             [*(corners[[0, i + 1]] for i in range(dim)), [vertices, leaders[vertices]]]
         )
-        bodies = components(joined, len(vertices))[corners[0]]
+        bodies = linked(len(vertices), *joined)[corners[0]]
         for cells in (np.flatnonzero(bodies == body) for body in np.unique(bodies)):
             nodes = self.space.nodes[:, self.space.cell_dofs[cells]]
             arms = nodes - nodes.mean(axis=(1, 2), keepdims=True)

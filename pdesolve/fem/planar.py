@@ -7,12 +7,11 @@ import pythoncdt as cdt
 import shapely
 from scipy.spatial import KDTree
 
-from pdesolve.arrays import Array
+from pdesolve.arrays import Array, linked
 from pdesolve.errors import PDESolveError
 from pdesolve.fem.mesh import Mesh
 from pdesolve.fem.segments import Segments
 from pdesolve.fem.sizing import Sizing
-from pdesolve.geometry.meshfiles.topology import components
 
 _SMALLEST_ANGLE = np.radians(24)
 _MOST_ROUNDS = 60
@@ -146,7 +145,7 @@ def _triangulate(segments: Segments, free: Array) -> _Triangulation:
     passable = neighbours < len(triangles)
     passable[sides] = False
     links = np.stack([np.flatnonzero(passable) // 3, neighbours[passable]])
-    pieces = components(links, len(triangles))
+    pieces = linked(len(triangles), *links)
     regions = np.full(pieces.max() + 1, -1)
     regions[pieces[sides // 3]] = segments.regions
     apexes = triangles[sides // 3, (sides + 2) % 3]

@@ -5,13 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from pdesolve.arrays import Array, ranges
+from pdesolve.arrays import Array, linked, ranges
 from pdesolve.equations.interface import Image, Periodic
 from pdesolve.errors import InputError
 from pdesolve.fem.mesh import Stated
 from pdesolve.fem.sizing import Sizing
 from pdesolve.geometry.interface import Face
-from pdesolve.geometry.meshfiles.topology import components
 from pdesolve.geometry.planar.neighbours import part_edges
 
 _PROBES = np.array([0.02, 0.25, 0.5, 0.75, 0.98])
@@ -90,7 +89,7 @@ class Segments:
         close = KDTree(np.column_stack([tips.real, tips.imag])).query_pairs(
             1e-10, output_type="ndarray"
         )
-        joints = components(close.T, len(tips))
+        joints = linked(len(tips), *close.T)
         self._tips = tips[np.unique(joints, return_index=True)[1][joints]].reshape(-1, 2)
         counts = np.array([curve.pieces(sizing) for curve in curves])
         self._owners, steps = ranges(counts)
@@ -148,7 +147,7 @@ class Segments:
         on_slit = np.isin(ends, ends[is_slit])
         used = np.unique(keys[on_slit[:, :, None] & (regions[:, None] >= 0)])
         links = np.searchsorted(used, keys[on_slit & (self.parts < 0)[:, None]])
-        _, firsts, copies = np.unique(components(links.T, len(used)), True, True)
+        _, firsts, copies = np.unique(linked(len(used), *links.T), True, True)
         originals = used[firsts] // size
         is_new = np.ones(len(originals), bool)
         is_new[np.unique(originals, return_index=True)[1]] = False

@@ -12,11 +12,11 @@ from scipy.spatial import KDTree
 from skfem.assembly import Dofs
 from skfem.quadrature import get_quadrature
 
-from pdesolve.arrays import Array
+from pdesolve.arrays import Array, linked
 from pdesolve.fem.cubic import ElementTetP3
 from pdesolve.fem.line import ElementLine
 from pdesolve.fem.mesh import Mesh, Stated
-from pdesolve.geometry.meshfiles.topology import components, find_rows
+from pdesolve.geometry.meshfiles.topology import find_rows
 
 ELEMENTS: dict[int, tuple[Any, ...]] = {
     1: tuple(partial(ElementLine, order) for order in range(1, 5)),
@@ -113,7 +113,7 @@ class Space:
         self.contacts, dofs = inner[is_contact], self.cell_dofs.ravel()
         slots = np.array([self.slots(inner[~is_contact], which).ravel() for which in (0, 1)])
         on_contact = np.isin(dofs, dofs[self.slots(self.contacts, 0)])
-        groups = components(slots[:, on_contact[slots[0]]], len(dofs)) * on_contact
+        groups = linked(len(dofs), *slots[:, on_contact[slots[0]]]) * on_contact
         keys, numbers = np.unique(dofs.astype(np.int64) * len(dofs) + groups, return_inverse=True)
         self.is_doubled = np.bincount(keys // len(dofs))[keys // len(dofs)] > 1
         self.cell_dofs, self.count = numbers.reshape(self.cell_dofs.shape), len(keys)

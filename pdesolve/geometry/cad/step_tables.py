@@ -13,7 +13,7 @@ from OCP.TopAbs import TopAbs_EDGE, TopAbs_FORWARD, TopAbs_REVERSED
 from OCP.TopExp import TopExp, TopExp_Explorer
 from OCP.TopoDS import TopoDS
 
-from pdesolve.arrays import Array
+from pdesolve.arrays import Array, linked
 from pdesolve.errors import InputError
 from pdesolve.geometry.cad.step_surfaces import Chart, breaks, knots_of, misfit, nodes
 from pdesolve.geometry.cad.step_tiles import Half, OpenError, Tiling
@@ -23,7 +23,7 @@ from pdesolve.geometry.solid import arcs
 from pdesolve.geometry.solid.brep import NUMBERS, VECTORS
 from pdesolve.geometry.solid.sheets import PLANE, stacked
 from pdesolve.geometry.solid.triangulation import turning
-from pdesolve.geometry.solid.vectors import linked, norm
+from pdesolve.geometry.solid.vectors import norm
 
 _SHORTEST = 1e-9
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import meshio
 import numpy as np
 
-from pdesolve.arrays import Array
+from pdesolve.arrays import Array, linked
 from pdesolve.geometry.meshfiles import overlaps
 from pdesolve.geometry.meshfiles.cells import (
     Block,
@@ -18,7 +18,6 @@ from pdesolve.geometry.meshfiles.errors import MeshError, place
 from pdesolve.geometry.meshfiles.groups import Groups, cell_groups
 from pdesolve.geometry.meshfiles.topology import (
     WELD_DISTANCE,
-    components,
     find_rows,
     orient,
     pair_up,
@@ -119,7 +118,7 @@ def _filled(
     if points.shape[1] == 2:
         overlaps.check_planar(points, outline.facets[outer])
     else:
-        shells = components(facets[outer][:, SIDES[3]].reshape(-1, 2).T, len(points))
+        shells = linked(len(points), *facets[outer][:, SIDES[3]].reshape(-1, 2).T)
         shells = np.unique(shells[facets[outer, 0]], return_inverse=True)[1]
         overlaps.check_solid(points, facets[outer], shells)
     return _compacted(outline)

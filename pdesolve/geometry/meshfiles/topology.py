@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from pdesolve.arrays import Array
+from pdesolve.arrays import Array, linked
 from pdesolve.geometry.meshfiles.errors import MeshError, place
 
 WELD_DISTANCE = 1e-6
@@ -50,12 +48,6 @@ def pair_up(facets: Array) -> tuple[Array, Array, Array]:
     return order[~before & ~after], np.stack([order[after], order[before]]), order[before & after]
 
 
-def components(pairs: Array, count: int) -> Array:
-    """The connected component of each of `count` items, of which `pairs` (2, n) are joined."""
-    graph = coo_array((np.ones(pairs.shape[1], dtype=bool), tuple(pairs)), shape=(count, count))
-    return connected_components(graph, directed=False)[1]
-
-
 def orient(
     points: Array, facets: Array, owners: Array, pairs: Array, count: int
 ) -> tuple[Array, Array]:
@@ -67,7 +59,7 @@ def orient(
     first, second = 2 * owners[pairs]
     second += odd[pairs[0]] == odd[pairs[1]]
     links = np.stack([first, second])
-    kept, flipped = components(np.hstack([links, links ^ 1]), 2 * count).reshape(-1, 2).T
+    kept, flipped = linked(2 * count, *np.hstack([links, links ^ 1])).reshape(-1, 2).T
     if (twisted := (kept == flipped)[owners]).any():
         raise MeshError(
             f"its cells around {place(points[facets[twisted.argmax()]])} have no consistent "
@@ -95,7 +87,7 @@ def weld(points: Array, blocks: Sequence[Array]) -> Array:
         return target
     gaps = np.linalg.norm(np.subtract(*points[distinct[close.T]]), axis=1)
     close = close[gaps < _shortest_edge(points, blocks, 1e-12 * diameter) / 4]
-    clusters = components(close.T, len(distinct))
+    clusters = linked(len(distinct), *close.T)
     leaders = np.arange(len(points), dtype=np.int32)
     leaders[distinct] = distinct[np.unique(clusters, return_index=True)[1]][clusters]
     return leaders[target]

@@ -5,11 +5,9 @@ from collections.abc import Collection
 
 import numpy as np
 import shapely
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from pdesolve.arrays import Array
+from pdesolve.arrays import Array, linked
 from pdesolve.geometry.planar.contacts import passes
 from pdesolve.geometry.planar.edges import Edge, Side
 
@@ -54,8 +52,7 @@ def _merged(edges: list[Edge], movable: list[complex], reach: float) -> list[Edg
     other[near[:, 1] < count] = len(table)
     near = np.hstack([np.where(near < count, near, len(table)), other])
     rows, columns = np.nonzero(near < len(table))
-    graph = coo_array((np.ones(len(rows)), (rows, near[rows, columns])), shape=[len(table)] * 2)
-    groups = dict(zip(vertices, connected_components(graph, directed=False)[1].tolist()))
+    groups = dict(zip(vertices, linked(len(table), rows, near[rows, columns]).tolist()))
     places = _places(edges, groups)
     return [
         Edge(places[groups[e.a]], places[groups[e.b]], e.side, e.curve, e.t0, e.t1)

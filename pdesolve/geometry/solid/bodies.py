@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from pdesolve.arrays import Array
+from pdesolve.arrays import Array, linked
 from pdesolve.geometry.solid.rules import surface_rule
 from pdesolve.geometry.solid.shell import Shell, merged
 from pdesolve.geometry.solid.slices import crossings, pierced, side, slicing_axes
-from pdesolve.geometry.solid.vectors import AXES, cross, dot, extents, least, linked
+from pdesolve.geometry.solid.vectors import AXES, cross, dot, extents, least
 
 
 def connected(shell: Shell) -> list[Shell]:

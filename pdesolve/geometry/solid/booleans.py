@@ -12,7 +12,7 @@ import numpy as np
 from manifold3d import Manifold, ManifoldError, Mesh64
 from scipy.spatial import KDTree
 
-from pdesolve.arrays import Array
+from pdesolve.arrays import Array, linked
 from pdesolve.errors import InputError
 from pdesolve.geometry.solid import arcs
 from pdesolve.geometry.solid.contact_points import refined, scored_balls
@@ -27,7 +27,6 @@ from pdesolve.geometry.solid.vectors import (
     cross,
     dot,
     least,
-    linked,
     norm,
     off_axis,
     sums,

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pdesolve.arrays import Array
+from pdesolve.arrays import Array, linked
 from pdesolve.errors import InputError
 from pdesolve.geometry.checks import as_length, as_point
 from pdesolve.geometry.interface import Frame
@@ -19,7 +19,6 @@ from pdesolve.geometry.solid.mending import mended, misses, pinned, settled
 from pdesolve.geometry.solid.octants import in_octants
 from pdesolve.geometry.solid.sheets import PATCH, PLANE, flipped, new_sheets, unified
 from pdesolve.geometry.solid.shell import Shell, compact
-from pdesolve.geometry.solid.vectors import linked
 
 VECTORS, NUMBERS = ("normal", "anchor", "axis", "across"), ("radius", "sign")
 """The fields of the sheets that are kept in `vectors` and `numbers`."""
@@ -100,11 +99,7 @@ class Brep(Imported):
         return self._changed(tags=tags)
 
     def _shells(self, names: Sequence[str]) -> tuple[list[Shell], list[tuple[bool, ...]]]:
-        held = [tuple(name in each for name in names) for each in self._regions]
-        bodies = self._tags[:, 3:]
-        memberships = sorted({held[body] for body in np.unique(bodies) if body >= 0}, reverse=True)
-        numbers = [memberships.index(each) if each in memberships else -1 for each in held] + [-1]
-        sides = np.array(numbers)[bodies]
+        sides, memberships = self._pieces(names, self._tags[:, 3:])
         return [self._shell_of(sides, region) for region in range(len(memberships))], memberships
 
     def _shell_of(self, regions: Array, region: int) -> Shell:

@@ -121,11 +121,8 @@ class Facets(Imported):
         return Facets(self._points, triangles, tags, [[]], [[]], self._tolerance)
 
     def _shells(self, names: Sequence[str]) -> tuple[list[Shell], list[tuple[bool, ...]]]:
-        held = [tuple(name in each for name in names) for each in self._regions]
-        present = np.unique(self._tags[:, 1:])
-        memberships = sorted({held[index] for index in present if index >= 0}, reverse=True)
-        numbers = [memberships.index(each) if each in memberships else -1 for each in held] + [-1]
-        tags = np.column_stack([self._tags[:, 0], np.array(numbers)[self._tags[:, 1:]]])
+        sides, memberships = self._pieces(names, self._tags[:, 1:])
+        tags = np.column_stack([self._tags[:, 0], sides])
         rows = tags[:, 1] != tags[:, 2]
         points = (self._points - self._frame.origin) / self._frame.scale
         tolerance = max(self._tolerance / self._frame.scale, 1e-13)

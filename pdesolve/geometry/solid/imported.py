@@ -19,10 +19,18 @@ class Imported(Primitive):
 
     quick = False
     _frame: Frame
+    _regions: Sequence[Sequence[str]]
 
     def _shells(self, names: Sequence[str]) -> tuple[list[Shell], list[tuple[bool, ...]]]:
         """Those of the pieces that the named regions make, and which regions hold each."""
         raise NotImplementedError
+
+    def _pieces(self, names: Sequence[str], bodies: Array) -> tuple[Array, list[tuple[bool, ...]]]:
+        """The piece of each of the `bodies`, or -1 outside, and which named regions hold each."""
+        held = [tuple(name in each for name in names) for each in self._regions]
+        memberships = sorted({held[body] for body in np.unique(bodies) if body >= 0}, reverse=True)
+        numbers = [memberships.index(each) if each in memberships else -1 for each in held]
+        return np.array([*numbers, -1])[bodies], memberships
 
     @cached_property
     def _shell(self) -> Shell:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pdesolve.arrays import Array
+from pdesolve.arrays import Array, linked
 from pdesolve.geometry.solid import arcs
 from pdesolve.geometry.solid.outlines import borders, simplified
 from pdesolve.geometry.solid.sheets import (
@@ -14,7 +14,7 @@ from pdesolve.geometry.solid.sheets import (
     unified,
 )
 from pdesolve.geometry.solid.shell import Shell, compact
-from pdesolve.geometry.solid.vectors import cross, dot, least, linked, norm, sums, unit
+from pdesolve.geometry.solid.vectors import cross, dot, least, norm, sums, unit
 
 REVERSED = [0, 2, 1, 5, 4, 3]
 """The order of the nodes of a triangle that is turned over."""

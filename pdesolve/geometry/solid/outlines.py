@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from pdesolve.arrays import Array
+from pdesolve.arrays import Array, linked
 from pdesolve.errors import InputError
-from pdesolve.geometry.solid.vectors import across, cross, dot, least, linked, norm, unit
+from pdesolve.geometry.solid.vectors import across, cross, dot, least, norm, unit
 
 
 def borders(points: Array, triangles: Array, faces: Array) -> tuple[Array, Array, Array, Array]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pdesolve.arrays import Array, gauss, ranges
+from pdesolve.arrays import Array, gauss_rules
 from pdesolve.geometry.solid.sheets import PLANE, QUADRATIC, lifted
 from pdesolve.geometry.solid.shell import Shell
 from pdesolve.geometry.solid.slices import chords, crossings, pierced, side, slicing_axes
@@ -38,12 +38,7 @@ def _shared(lines: Array, lengths: Array, counts: Array | int) -> tuple[Array, A
     """
     shares = lengths / np.bincount(lines, lengths)[lines]
     counts = np.maximum(np.ceil(counts * shares**0.75 - 1e-9), np.minimum(counts, 2)).astype(int)
-    owners, steps = ranges(counts)
-    table = np.empty((2, counts.max(initial=0) + 1, counts.max(initial=0)))
-    for count in set(counts.tolist()):
-        table[:, count, :count] = gauss(count)
-    nodes, weights = table[:, counts[owners], steps]
-    return owners, nodes, weights
+    return gauss_rules(counts)
 
 
 def on_chords(

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
-from pdesolve.arrays import Array
+from pdesolve.arrays import Array, linked
 from pdesolve.geometry.interface import Face
 from pdesolve.geometry.solid import arcs
 from pdesolve.geometry.solid.sheets import WALL, new_sheets
 from pdesolve.geometry.solid.shell import Shell
 from pdesolve.geometry.solid.triangulation import turning
-from pdesolve.geometry.solid.vectors import AXES, cross, dot, linked, norm
+from pdesolve.geometry.solid.vectors import AXES, cross, dot, norm
 
 
 def outline_of(loops: list[list[Any]]) -> Shell:

@@ -8,11 +8,11 @@ from functools import cached_property
 
 import numpy as np
 
-from pdesolve.arrays import Array
+from pdesolve.arrays import Array, linked
 from pdesolve.geometry.interface import Frame
 from pdesolve.geometry.solid import arcs
 from pdesolve.geometry.solid.sheets import PLANE, flipped, level, moved, stacked, turned
-from pdesolve.geometry.solid.vectors import TOLERANCE, cross, dot, extents, linked, norm, sums
+from pdesolve.geometry.solid.vectors import TOLERANCE, cross, dot, extents, norm, sums
 
 _DEEPEST = 16
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pdesolve.arrays import Array
+from pdesolve.arrays import Array, linked
 from pdesolve.geometry.planar.domains import PlanarDomain
 from pdesolve.geometry.smoothness import is_smooth
 from pdesolve.geometry.solid import arcs
@@ -14,7 +14,7 @@ from pdesolve.geometry.solid.rules import surface_rule
 from pdesolve.geometry.solid.sheets import PLANE, ROUND, level
 from pdesolve.geometry.solid.shell import Shell
 from pdesolve.geometry.solid.slices import beside
-from pdesolve.geometry.solid.vectors import linked, norm
+from pdesolve.geometry.solid.vectors import norm
 
 _ALONG_EDGES = arcs.powers(np.array([-0.6, 0.1, 0.7]))
 

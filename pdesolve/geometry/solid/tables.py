@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pdesolve.arrays import Array, gauss, ranges
+from pdesolve.arrays import Array, gauss_rules, ranges
 from pdesolve.geometry.interface import Rule
 from pdesolve.geometry.solid import arcs
 from pdesolve.geometry.solid.contacts import Meeting
@@ -46,12 +46,7 @@ def _gauss_points(shares: Array, count: int, spare: Array | int = 0) -> tuple[Ar
     A polynomial may wave most at the end of the whole, so the counts fall slowly.
     """
     counts = np.ceil(np.minimum((count + spare) * shares**0.6 + 0.3, count + spare)).astype(int)
-    owners, steps = ranges(counts)
-    table = np.empty((2, counts.max(initial=0) + 1, counts.max(initial=0)))
-    for each in np.unique(counts).tolist():
-        table[:, each, :each] = gauss(each)
-    nodes, weights = table[:, counts[owners], steps]
-    return owners, nodes, weights
+    return gauss_rules(counts)
 
 
 def _on_boxes(faces: Sequence[Any], boxes: Array, extents: Array, count: int) -> tuple[Array, ...]:

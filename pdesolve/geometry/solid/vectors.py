@@ -1,11 +1,9 @@
 """Rows of vectors, and the joins and groupings that shells are searched with."""
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from pdesolve.arrays import Array, ranges
+from pdesolve.arrays import Array, linked, ranges
 
 TOLERANCE = 1e-11
 """Lengths below this, in unit coordinates, are rounding errors."""
@@ -70,30 +68,6 @@ def joined(first: Array, second: Array) -> tuple[Array, Array]:
     start = np.searchsorted(second[order], first)
     rows, steps = ranges(np.searchsorted(second[order], first, side="right") - start)
     return rows, order[start[rows] + steps]
-
-
-def linked(size: int, first: Array, second: Array) -> Array:
-    """Labels from zero for the connected parts of a graph, in order of first appearance."""
-    if size + len(first) < 400:  # SciPy takes longer than this to check its input.
-        return _linked_by_hand(size, first.tolist(), second.tolist())
-    starts = np.concatenate([[0], np.cumsum(np.bincount(first, minlength=size))])
-    columns = second[np.argsort(first)]
-    graph = csr_array((np.ones(len(first)), columns, starts), shape=(size, size))
-    return connected_components(graph, directed=False)[1].astype(int)
-
-
-def _linked_by_hand(size: int, first: list[int], second: list[int]) -> Array:
-    parents = list(range(size))
-    for a, b in zip(first, second):
-        while parents[a] != a:
-            a = parents[a]
-        while parents[b] != b:
-            b = parents[b]
-        parents[a] = parents[b] = min(a, b)
-    count = 0
-    for node, parent in enumerate(parents):  # Parents come first, and hold their label by now.
-        parents[node], count = (count, count + 1) if parent == node else (parents[parent], count)
-    return np.array(parents, int)
 
 
 def clusters(rows: Array, tolerance: float = TOLERANCE) -> Array:

@@ -15,6 +15,7 @@ from pdesolve.discretisation.probes import joined
 from pdesolve.discretisation.weights import BALANCE, CONSERVATION, Samples
 from pdesolve.geometry.interface import Face, Rule
 from pdesolve.solver.least_squares.patch import Patch
+from pdesolve.spaces import legendre
 from pdesolve.spaces.profiles import chebyshev_values
 from pdesolve.spaces.singular.enrichment import Anchor
 
@@ -200,15 +201,8 @@ def _scattered(rule: Rule, count: int, lowest: float, finest: float) -> Samples:
     axes = np.sort(np.argsort((lower - upper).round(14), kind="stable")[: dim - 1])
     middles, spans = (lower + upper)[axes, None] / 2, (upper - lower)[axes, None] / 2 + 1e-300
     lookups = chebyshev_values((rule.points[axes] - middles) / spans, count - 1)
-    degrees = _degrees(dim - 1, count)
+    degrees = legendre.degrees(dim - 1, count - 1).T
     modes = np.linalg.qr((lookups[degrees, range(dim - 1)].prod(axis=1) * roots).T)[0]
     return Samples(
         rule, modes, lowest + degrees.sum(axis=1) * (np.pi / 2 / spans.max()), 1.0, finest
-    )
-
-
-@lru_cache
-def _degrees(dim: int, count: int) -> Array:
-    return np.array(
-        sorted((each for each in np.ndindex(*[count] * dim) if sum(each) < count), key=sum)
     )
