@@ -41,7 +41,7 @@ _MODULES = {
     "results.history": "History",
     "results.storage": "load",
     "geometry.reading": "read_domain",
-    "comparison": "compare",
+    "comparison.api": "compare",
     "fem": "fem",
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}

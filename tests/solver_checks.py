@@ -6,6 +6,7 @@ from scipy.stats import qmc
 
 import pdesolve as ps
 from pdesolve import laplacian, nx, ny, nz, u, x, y, z
+from pdesolve.comparison.distances import largest_distance, values_of
 
 SQUARE = ps.Rectangle((0, 0), (1, 1))
 DISK = ps.Disk((0, 0), 1)
@@ -76,3 +77,8 @@ def rectangle_torsion(length):
         return y * (1 - y) / 2 - (4 / k**3 * np.sin(k * y) * ends).sum(axis=0)
 
     return series
+
+
+def relative_distance(function, reference, points):
+    """In L², as `compare` takes it. Each is a callable, a formula, a number or its values."""
+    return largest_distance([values_of(function, points)], [values_of(reference, points)], [0])

@@ -6,10 +6,12 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import sympy as sp
+from solver_checks import relative_distance
 
 import pdesolve as ps
 from pdesolve import dn, laplacian, u, x, y
-from pdesolve.comparison import refinements, relative_distance, sample_points
+from pdesolve.comparison.runs import refinements
+from pdesolve.fem.convergence import sample_points
 
 EXACT = sp.exp(2 * x) * sp.sin(2 * y)
 METHODS = [

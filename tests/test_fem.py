@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 import sympy as sp
 from scipy.special import hankel1
+from solver_checks import relative_distance
 
 import pdesolve as ps
 from pdesolve import diff, div, dn, dot, grad, laplacian, nx, ny, nz, u, x, y, z
-from pdesolve.comparison import relative_distance, sample_points
 from pdesolve.equations.statement import compile_problem
+from pdesolve.fem.convergence import sample_points
 from pdesolve.fem.planar import planar_mesh
 from pdesolve.fem.segments import Segments
 from pdesolve.fem.sizing import Sizing

@@ -7,10 +7,10 @@ import pytest
 import sympy as sp
 from numpy import pi
 from pytest import approx
+from solver_checks import relative_distance
 
 import pdesolve as ps
 from pdesolve import diff, div, dn, grad, laplacian, u, x, y, z
-from pdesolve.comparison import relative_distance
 from pdesolve.fem.api import Baseline
 from pdesolve.fem.convergence import sample_points
 from pdesolve.fem.indicator import indicators

@@ -5,10 +5,10 @@ from itertools import islice
 import numpy as np
 import pytest
 import sympy as sp
+from solver_checks import relative_distance
 
 import pdesolve as ps
 from pdesolve import div, dn, grad, laplacian, u, x, y, z
-from pdesolve.comparison import relative_distance
 from pdesolve.fem.api import Baseline
 from pdesolve.fem.convergence import remaining_error, sample_points
 from pdesolve.fem.space import Piece, Space

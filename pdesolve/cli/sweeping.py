@@ -18,7 +18,8 @@ from pdesolve.cli.commands import check_output
 from pdesolve.cli.output import print_json, print_table, printable, progress_bar, shown
 from pdesolve.errors import InputError, PDESolveError
 from pdesolve.files import atomic_path
-from pdesolve.problemfile.reader import Document, between_commas
+from pdesolve.problemfile.reader import Document
+from pdesolve.problemfile.syntax import between_commas
 from pdesolve.solver.sweeps.api import Job, Step
 from pdesolve.suite import catalogue
 from pdesolve.suite.reasons import reason

@@ -18,7 +18,7 @@ def _interval_rule(count: int, clustered: bool) -> tuple[Array, Array]:
 
 
 def simplex_rule(dim: int, count: int, clustered: bool = False) -> tuple[Array, Array]:
-    """Points (dim, count^dim) and positive weights, exact to degree 2 count - dim if not clustered."""
+    """Points (dim, count^dim) and weights, exact to degree 2 count - dim unless `clustered`."""
     heights, shares = _interval_rule(count, clustered)
     if dim == 1:
         return heights[None], shares

@@ -9,8 +9,6 @@ from __future__ import annotations
 import ast
 import difflib
 import operator
-import re
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
 from typing import Any
@@ -20,22 +18,26 @@ from sympy.logic.boolalg import Boolean
 
 from pdesolve.equations.elastic import Elastic
 from pdesolve.equations.expression import Embedded, Equation, Expression, as_expression
-from pdesolve.equations.language import Eq, piecewise
+from pdesolve.equations.language import piecewise
 from pdesolve.equations.tables import Table
 from pdesolve.errors import InputError, PDESolveError
 from pdesolve.geometry.domain import Domain
-from pdesolve.geometry.planar.slits import Segment
 from pdesolve.problemfile import vocabulary
-
-MOST_CHARACTERS = 200_000
-MOST_NODES = (
-    50_000  # With parameters written out, and each derivative counted as a fivefold growth.
+from pdesolve.problemfile.operands import (
+    COMPARISONS,
+    as_operand,
+    checked_number,
+    compared,
+    counted,
+    is_condition,
+    tamed,
 )
+from pdesolve.problemfile.syntax import parse, show
+
+MOST_NODES = 50_000
+"""With parameters written out, and each derivative counted as a fivefold growth."""
 MOST_DEPTH = 50
 MOST_TERMS = 500
-_LARGEST_EXACT = 10_000  # In powers and functions, larger integers become floats.
-_LARGEST_NUMBER = sp.Float(10) ** 4900  # The cosh(1000) of a boundary layer must pass,
-_LARGEST_FACTOR = sp.Float(10) ** 10**8  # and so must what SymPy takes out of exp(1e6 (1 - x)).
 
 _BINARY: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
@@ -47,10 +49,6 @@ _BINARY: dict[type, Callable[[Any, Any], Any]] = {
     ast.BitAnd: operator.and_,
     ast.BitOr: operator.or_,
 }
-_COMPARISONS = {ast.Eq: Eq, ast.NotEq: sp.Ne, ast.Lt: sp.Lt, ast.LtE: sp.Le}
-_COMPARISONS |= {ast.Gt: sp.Gt, ast.GtE: sp.Ge}
-_TOKENS = re.compile(r"""'[^']*'|"[^"]*"|#.*|[<>=!]=|[(\[{}\])=^−×·\s]""")
-_SPELLINGS = {"^": "**", "−": "-", "×": "*", "·": "*"}
 
 
 class LocatedError(InputError):
@@ -62,67 +60,6 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     by_lower = {name.lower(): name for name in known}
     close = difflib.get_close_matches(word.lower(), by_lower, n=1)
     return f" Did you mean {by_lower[close[0]]}?" if close else ""
-
-
-def parse(text: str) -> ast.expr:
-    """The syntax tree, with ^ as a power and = outside brackets as ==."""
-    if len(text) > MOST_CHARACTERS:
-        raise InputError(f"The expression is too large: over {MOST_CHARACTERS:,} characters.")
-    depth = 0
-
-    def respell(match: re.Match[str]) -> str:
-        nonlocal depth
-        token = match[0]
-        depth += (token in "([{") - (token in ")]}")
-        if token.isspace() or token[0] == "#":
-            return " "
-        return "==" if token == "=" and not depth else _SPELLINGS.get(token, token)
-
-    source = _TOKENS.sub(respell, text).strip()
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            tree = ast.parse(source, mode="eval").body
-    except (SyntaxError, ValueError) as error:
-        reason = getattr(error, "msg", error) if source else "it is empty"
-        raise InputError(
-            f"Cannot read {_shortened(text)!r}: {reason}. Write products with *, as in 2*x, and "
-            "decimals with a point."
-        ) from None
-    except (RecursionError, MemoryError):
-        raise InputError("The expression is too large, or nested too deeply.") from None
-    if isinstance(tree, ast.Tuple) and not (source.startswith("(") and tree.elts[0].col_offset):
-        raise InputError(
-            f"{_shortened(text)!r} has a comma outside brackets. Write decimals with a point, "
-            'vectors in brackets, and several equations as an array: ["u = 0", "dn(u) = 0"].'
-        )
-    return _with_sides(tree)
-
-
-def _with_sides(tree: ast.expr) -> ast.expr:
-    """u = a if c else b as u = (a if c else b). Python would bind the = more tightly."""
-    if not isinstance(tree, ast.IfExp):
-        return tree
-    last = tree
-    while isinstance(last.orelse, ast.IfExp):
-        last = last.orelse
-    match tree.body, last.orelse:
-        case ast.Compare(ops=[ast.Eq()]), ast.Compare(ops=[ast.Eq()]):
-            raise InputError(
-                "An equation has exactly one =. Write u = 1 if y > 0 else 0, or give each "
-                'condition its own key under [boundary], as in "y > 0" = "u = 1".'
-            )
-        case ast.Compare(left, [ast.Eq()], [first]), _:
-            tree.body = first
-            return ast.Compare(left, [ast.Eq()], [tree])
-        case _, ast.Compare(final, [ast.Eq()], [right]):
-            last.orelse = final
-            return ast.Compare(tree, [ast.Eq()], [right])
-    return tree
-
-
-def _shortened(text: str) -> str:
-    return text if len(text) <= 80 else f"{text[:77]}..."
 
 
 class Evaluator:
@@ -204,17 +141,17 @@ class Evaluator:
     def _visit(self, node: ast.expr) -> Any:
         method = getattr(self, f"_on_{type(node).__name__}", None)
         if method is None:
-            raise InputError(f"{_show(node)} is not allowed in a problem file.")
+            raise InputError(f"{show(node)} is not allowed in a problem file.")
         if self._depth >= MOST_DEPTH:
             raise InputError(f"The expression is nested too deeply: over {MOST_DEPTH} levels.")
         self._grow(1)
         self._depth += 1
         try:
-            return _checked(method(node), node)
+            return checked_number(method(node), node)
         except (PDESolveError, RecursionError):
             raise
         except Exception as error:  # SymPy refuses bad arguments with errors of many kinds.
-            raise InputError(f"Cannot evaluate {_show(node)}: {str(error).strip()}") from None
+            raise InputError(f"Cannot evaluate {show(node)}: {str(error).strip()}") from None
         finally:
             self._depth -= 1
 
@@ -223,7 +160,7 @@ class Evaluator:
         if isinstance(value, str | bool) or value is ... or value is None:
             return value
         if not isinstance(value, int | float | complex):
-            raise InputError(f"{_show(node)} is not allowed in a problem file.")
+            raise InputError(f"{show(node)} is not allowed in a problem file.")
         if not abs(value) < 1e308:
             raise InputError("A number is too large, or not finite.")
         return as_expression(value).detail
@@ -262,7 +199,7 @@ class Evaluator:
     def _on_UnaryOp(self, node: ast.UnaryOp) -> Any:
         if isinstance(node.op, ast.Not | ast.Invert):
             return sp.Not(self._condition(node.operand))
-        value = _counted(_operand(self._visit(node.operand)))
+        value = counted(as_operand(self._visit(node.operand)))
         return -value if isinstance(node.op, ast.USub) else +value
 
     def _on_BinOp(self, node: ast.BinOp) -> Any:
@@ -275,18 +212,18 @@ class Evaluator:
         value = self._visit(chain[-1].left)
         for link in reversed(chain):
             if type(link.op) not in _BINARY:
-                raise InputError(f"The operator in {_show(link)} is not allowed.")
-            left, right = _operand(value), _operand(self._visit(link.right))
+                raise InputError(f"The operator in {show(link)} is not allowed.")
+            left, right = as_operand(value), as_operand(self._visit(link.right))
             is_logical = isinstance(link.op, ast.BitAnd | ast.BitOr)
             if is_logical and any(isinstance(each, sp.Expr | Expression) for each in (left, right)):
                 raise InputError(
                     "& and | join shapes, or conditions in brackets: (x > 0) & (y > 0)."
                 )
             if not is_logical:
-                left, right = _counted(left), _counted(right)
+                left, right = counted(left), counted(right)
             if isinstance(link.op, ast.Pow):
-                left, right = _tamed(left), _tamed(right)
-            value = _checked(_BINARY[type(link.op)](left, right), link)
+                left, right = tamed(left), tamed(right)
+            value = checked_number(_BINARY[type(link.op)](left, right), link)
         return value
 
     def _on_BoolOp(self, node: ast.BoolOp) -> Boolean:
@@ -301,19 +238,19 @@ class Evaluator:
         test = sp.sympify(self._condition(node.test))
         if test in (sp.true, sp.false):  # The other case may have no value, as 1/n at n = 0.
             return self._visit(node.body if test else node.orelse)
-        first, otherwise = (_operand(self._visit(each)) for each in (node.body, node.orelse))
-        if _is_condition(first) and _is_condition(otherwise):
+        first, otherwise = (as_operand(self._visit(each)) for each in (node.body, node.orelse))
+        if is_condition(first) and is_condition(otherwise):
             return test & first | ~test & otherwise
-        first, otherwise = _counted(first), _counted(otherwise)
+        first, otherwise = counted(first), counted(otherwise)
         if Expression in (type(first), type(otherwise)) and not test.has(Embedded):
             return piecewise({test: first, ...: otherwise})
         return sp.Piecewise((first, test), (otherwise, True))
 
     def _on_Compare(self, node: ast.Compare) -> Any:
-        sides = [_operand(self._visit(each)) for each in (node.left, *node.comparators)]
-        if not all(type(each) in _COMPARISONS for each in node.ops):
-            raise InputError(f"The comparison in {_show(node)} is not allowed.")
-        parts = [_compared(op, *pair) for op, *pair in zip(node.ops, sides, sides[1:])]
+        sides = [as_operand(self._visit(each)) for each in (node.left, *node.comparators)]
+        if not all(type(each) in COMPARISONS for each in node.ops):
+            raise InputError(f"The comparison in {show(node)} is not allowed.")
+        parts = [compared(op, *pair) for op, *pair in zip(node.ops, sides, sides[1:])]
         if len(parts) > 1 and any(isinstance(each, Equation) for each in parts):
             raise InputError("An equation has exactly one =.")
         return sp.And(*parts) if len(parts) > 1 else parts[0]
@@ -324,14 +261,14 @@ class Evaluator:
         is_index = len(indices) in (1, 2) and all(isinstance(i, sp.Integer) for i in indices)
         if not isinstance(whole, tuple | Expression) or not is_index:
             raise InputError(
-                f"{_show(node)}: only a vector or a matrix takes indices, which count from 0, as "
+                f"{show(node)}: only a vector or a matrix takes indices, which count from 0, as "
                 "in grad(u)[0] or stress[0, 1]."
             )
         if isinstance(whole, tuple):
             try:
                 return reduce(operator.getitem, map(int, indices), whole)
             except (IndexError, TypeError):
-                raise InputError(f"{_show(node)} does not exist. Indices count from 0.") from None
+                raise InputError(f"{show(node)} does not exist. Indices count from 0.") from None
         first, *second = map(int, indices)
         return whole[(first, second[0]) if second else first]
 
@@ -341,7 +278,7 @@ class Evaluator:
             matrix := self._visit(node.value), tuple | Expression
         ):
             raise InputError(
-                f"{_show(node)} is not allowed in a problem file. A matrix has .T, and components "
+                f"{show(node)} is not allowed in a problem file. A matrix has .T, and components "
                 "are numbered, as in d[0]."
             )
         self._grow(self._size - before)  # Its text takes twice the work.
@@ -358,9 +295,9 @@ class Evaluator:
         if is_formula or isinstance(function, Table):
             if options or not all(map(vocabulary.is_mathematical, arguments)):
                 raise InputError(
-                    f"{_show(node)}: {name or 'it'} takes numbers and expressions only."
+                    f"{show(node)}: {name or 'it'} takes numbers and expressions only."
                 )
-            arguments = list(map(_tamed, arguments))
+            arguments = list(map(tamed, arguments))
         order = vocabulary.DERIVATIVE_ORDERS.get(name, 0)
         if isinstance(node.func, ast.Attribute):
             order = vocabulary.MATERIAL_ORDERS.get(node.func.attr, 0)
@@ -389,7 +326,7 @@ class Evaluator:
                 table := self._visit(node), Table
             ):
                 return table
-            raise InputError(f"{_show(node)} is not a function. Write products with *.")
+            raise InputError(f"{show(node)} is not a function. Write products with *.")
         is_own = node.id in vocabulary.UNRESERVED and node.id in self._parameters
         if is_own and node.id not in self._open and isinstance(table := self._visit(node), Table):
             return table
@@ -424,7 +361,7 @@ class Evaluator:
         outer, terms = self._indices, []
         for count in counts:
             self._indices = {**outer, index: sp.Integer(count)}
-            terms.append(_counted(_operand(self._visit(term))))
+            terms.append(counted(as_operand(self._visit(term))))
         self._indices = outer
         return sp.Add(*terms) if all(isinstance(t, sp.Expr) for t in terms) else sum(terms)
 
@@ -432,58 +369,6 @@ class Evaluator:
         value = self._visit(node)
         if isinstance(value, Equation):
             raise InputError('Write several equations as an array: ["u = 0", "dn(u) = 0"].')
-        if not _is_condition(value):
-            raise InputError(f"{_show(node)} is not a condition, such as x > 0.")
+        if not is_condition(value):
+            raise InputError(f"{show(node)} is not a condition, such as x > 0.")
         return value
-
-
-def _show(node: ast.expr) -> str:
-    return _shortened(ast.unparse(node))
-
-
-def _operand(value: Any) -> Any:
-    """What arithmetic may act on. Tuples are vectors: Python would repeat and join them."""
-    if isinstance(value, tuple):
-        return as_expression(value)
-    if isinstance(value, Table):
-        raise InputError("A table needs an argument, as in k(x).")
-    if isinstance(value, Elastic):
-        raise InputError("A material has no value itself. Write steel.stress(d), for instance.")
-    if not isinstance(value, sp.Basic | Expression | Domain | Segment):
-        raise InputError(f"{_shortened(repr(value))} cannot be used in arithmetic.")
-    return value
-
-
-def _is_condition(value: Any) -> bool:
-    return isinstance(value, Boolean | bool) and not isinstance(value, sp.Symbol)
-
-
-def _counted(value: Any) -> Any:
-    """In arithmetic, a condition is 1 where it holds and 0 elsewhere."""
-    return sp.Piecewise((1, value), (0, True)) if _is_condition(value) else value
-
-
-def _compared(kind: ast.cmpop, left: Any, right: Any) -> Any:
-    if _is_condition(left) and _is_condition(right) and isinstance(kind, ast.Eq | ast.NotEq):
-        differ = left & ~right | ~left & right
-        return differ if isinstance(kind, ast.NotEq) else ~differ
-    return _COMPARISONS[type(kind)](_counted(left), _counted(right))
-
-
-def _tamed(value: Any) -> Any:
-    """`value` with large integers and fractions as floats, which SymPy never expands."""
-    if not isinstance(value, sp.Expr):
-        return value
-    large = (each for each in value.atoms(sp.Rational) if max(abs(each.p), each.q) > _LARGEST_EXACT)
-    return value.xreplace({each: sp.Float(each, precision=53) for each in large})
-
-
-def _checked(value: Any, node: ast.expr) -> Any:
-    if not isinstance(value, sp.Expr):
-        return value
-    constant = value if value.is_number else value.as_coeff_Mul()[0]
-    size = abs(constant if constant.is_Number else constant.evalf())
-    if not size.is_finite or size > (_LARGEST_NUMBER if value.is_number else _LARGEST_FACTOR):
-        raise InputError(f"{_show(node)} is too large for a number, or not finite.")
-    is_long = constant.is_Rational and max(abs(constant.p), constant.q).bit_length() > 256
-    return _tamed(value) if is_long else value

@@ -7,8 +7,6 @@ import re
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -16,16 +14,13 @@ import numpy as np
 import sympy as sp
 
 import pdesolve
-from pdesolve.equations.conditions import SPECIAL_CONDITIONS
-from pdesolve.equations.contacts import Contact, joints_of
-from pdesolve.equations.expression import Equation, Expression
+from pdesolve.equations.expression import Expression
 from pdesolve.equations.problem import Problem
 from pdesolve.equations.symbols import NORMALS
 from pdesolve.equations.tables import Table
 from pdesolve.errors import InputError
 from pdesolve.features.checks import checked_choice, checked_size
 from pdesolve.geometry.domain import Domain
-from pdesolve.geometry.nearest import NearestFace
 from pdesolve.problemfile.answers import (
     Reference,
     eigenvalues_of,
@@ -35,6 +30,7 @@ from pdesolve.problemfile.answers import (
     timed,
 )
 from pdesolve.problemfile.columns import read_columns
+from pdesolve.problemfile.displays import export_fields, plot_options
 from pdesolve.problemfile.expressions import Evaluator, suggestion
 from pdesolve.problemfile.keys import (
     ANSWER_KEYS,
@@ -45,17 +41,15 @@ from pdesolve.problemfile.keys import (
     check_keys,
     checked_name,
     naming,
-    reals_of,
     typed,
 )
 from pdesolve.problemfile.kinds import check_own_keys, check_unhidden, kind_options
-from pdesolve.problemfile.outputs import Outputs, checked_expression
+from pdesolve.problemfile.outputs import Outputs
+from pdesolve.problemfile.places import Places, is_equations
 from pdesolve.problemfile.unknowns import check_used, declared, guess_of
 from pdesolve.problemfile.vocabulary import FUNCTIONS, UNRESERVED, replacements
 
 MOST_BYTES = 1_000_000
-_NO_PLACES = dict, Equation, Expression, sp.Expr
-_PLOT_KEYS = ("expression", "window", "contours", "streamlines", "deform", "scale")
 
 
 @dataclass(frozen=True)
@@ -188,7 +182,9 @@ class _Reader:
             if is_table and name in FUNCTIONS and name not in UNRESERVED:
                 raise InputError(f"parameters.{name}: {name} is a function. Rename the table.")
         equation = self._equation()
-        bc, interfaces = self._boundary(domain), self._interfaces(domain)
+        places = Places(domain, self.evaluator, self.parameters)
+        bc = places.boundary(self.table.get("boundary"))
+        interfaces = places.interfaces(typed(self.table, "interfaces", dict, {}))
         problem = Problem(
             equation, domain, bc, axisymmetric=self.axisymmetric, interfaces=interfaces
         )
@@ -197,21 +193,20 @@ class _Reader:
         own = kind_options(self.evaluator, self.table, problem)
         outputs = self._outputs(problem)
         goals = self._goals(outputs)
-        fields = typed(self.table, "fields", dict, {}).items()
         return ProblemFile(
             name=self.path.stem,
             title=typed(self.table, "title", str, ""),
             problem=problem,
             tol=fraction(self.evaluator, "tol", self.table["tol"]) if "tol" in self.table else None,
             exact=exact_of(self.evaluator, self.answer, problem),
-            references=tuple(self._references(problem, outputs, own)),
+            references=tuple(self._references(problem, places, outputs, own)),
             source=" ".join(typed(self.answer, "source", str, "").split()),
             text=self.text,
             options=self._options([outputs[name] for name in goals]) | self._guess(problem) | own,
             goals=goals,
             outputs=outputs,
-            fields={n: self._expression(f"fields.{n}", given, problem) for n, given in fields},
-            plot=self._plot(problem),
+            fields=export_fields(self.evaluator, self.table, problem),
+            plot=plot_options(self.evaluator, self.table, problem),
             inputs=tuple(self.inputs),
         )
 
@@ -219,7 +214,7 @@ class _Reader:
         if "equation" not in self.table:
             raise InputError('No equation. Begin the file with equation = "-laplacian(u) = 1".')
         equation = self.evaluator.value("equation", self.table["equation"])
-        if not _is_equations(equation):
+        if not is_equations(equation):
             raise InputError(
                 'equation: Expected two sides and u, as in "-laplacian(u) = 1", or an array of '
                 "such equations."
@@ -237,14 +232,13 @@ class _Reader:
         return {}
 
     def _references(
-        self, problem: Problem, outputs: Outputs, own: dict[str, Any]
+        self, problem: Problem, places: Places, outputs: Outputs, own: dict[str, Any]
     ) -> Iterator[Reference]:
         if problem.kind == "eigen":
             yield from eigenvalues_of(self.evaluator, self.answer, own["count"])
-        part = partial(self._part, domain=problem.domain)
         for index, given in enumerate(typed(self.answer, "values", list, []), start=1):
             key = f"answer.values[{index}]"
-            reference = reference_of(self.evaluator, key, given, problem, outputs, part)
+            reference = reference_of(self.evaluator, key, given, problem, outputs, places.part)
             yield timed(self.evaluator, key, given, reference, own.get("times"))
 
     def _options(self, goals: list[Any]) -> dict[str, Any]:
@@ -272,47 +266,6 @@ class _Reader:
         given = typed(self.table, "goals", list, [])
         with naming("goals"):
             return tuple(map(outputs.checked_number, given))
-
-    def _expression(
-        self, key: str, given: Any, problem: Problem, is_vector: bool | None = None
-    ) -> Any:
-        value = self.evaluator.value(key, given)
-        with naming(key):
-            rank = np.ndim(checked_expression(value, problem))
-        if is_vector is not None and rank != is_vector:
-            wanted = "vector, such as -grad(u)" if is_vector else "scalar, such as abs(grad(u))"
-            raise InputError(f"{key}: Expected a {wanted}.")
-        return value
-
-    def _plot(self, problem: Problem) -> dict[str, Any]:
-        domain = problem.domain
-        check_keys(given := typed(self.table, "plot", dict, {}), _PLOT_KEYS, "plot.")
-        for key in ("contours", "streamlines", "deform"):
-            if key in given and domain.dim == 1:
-                raise InputError(f"plot.{key}: A graph over an interval has none. Leave them out.")
-        options = {
-            key: self._expression(f"plot.{key}", given[key], problem, key != "expression")
-            for key in ("expression", "streamlines", "deform")
-            if key in given
-        }
-        if "scale" in given:
-            scale = reals_of(self.evaluator, "plot.scale", given["scale"])
-            if scale.ndim or not 0 < scale < np.inf or "deform" not in given:
-                raise InputError('plot.scale: Expected a positive number, beside deform = "d".')
-            options["scale"] = float(scale)
-        if "window" in given:
-            corners = reals_of(self.evaluator, "plot.window", given["window"])
-            options["window"] = corners = corners[:, None] if corners.ndim == 1 else corners
-            shapes = (2, min(domain.dim, 2)), (2, domain.dim)
-            if corners.shape not in shapes or (corners[0] >= corners[1]).any():
-                ends = "end, like [0, 1]" if domain.dim == 1 else "corner of a box"
-                raise InputError(f"plot.window: Expected a lower and an upper {ends}.")
-        if "contours" in given:
-            levels = reals_of(self.evaluator, "plot.contours", given["contours"])
-            if levels.ndim > 1 or not (levels.ndim or (levels % 1 == 0 and 0 < levels <= 1000)):
-                raise InputError("plot.contours: Expected a count up to 1000, or a list of levels.")
-            options["contours"] = levels.tolist() if levels.ndim else int(levels)
-        return options
 
     def _parameters(self) -> dict[str, tuple[str, Any]]:
         parameters = {}
@@ -373,122 +326,6 @@ class _Reader:
         if not isinstance(domain, Domain):
             raise InputError('domain: Expected a shape, such as "Disk((0, 0), 1)".')
         return domain
-
-    def _boundary(self, domain: Domain) -> Any:
-        given = self.table.get("boundary")
-        if not given:
-            raise InputError('No boundary conditions. Add [boundary], and rest = "u = 0" below it.')
-        if not isinstance(given, dict):
-            return self._condition("boundary", given)
-        conditions = {}
-        for text, value in given.items():
-            key = f"boundary.{text}"
-            if text in KEYS and text not in (
-                *domain.boundary_names,
-                *domain.region_names,
-                *self.parameters,
-            ):
-                raise InputError(f"{key}: Move {text} above the first [table] of the file.")
-            part = self._part(key, text, domain)
-            if part in conditions:
-                raise InputError(f"{key}: That part of the boundary already has a condition.")
-            conditions[part] = self._condition(key, value)
-        return conditions
-
-    def _part(self, key: str, text: str, domain: Domain) -> Any:
-        """A name, names and faces between commas, the rest, or an expression that selects."""
-        if text == "rest" and text in domain.boundary_names:
-            raise InputError(
-                f"{key}: The domain has a boundary named rest. Write \"'rest'\" for it, and "
-                '"..." for the remaining boundary.'
-            )
-        if text in ("rest", "..."):
-            return ...
-        if text in (*domain.boundary_names, *domain.region_names):
-            return text
-        members = [self._member(key, each, domain) for each in between_commas(text)]
-        if len(members) == 1:
-            return members[0]
-        if not all(isinstance(each, str | NearestFace) for each in members):
-            raise InputError(
-                f"{key}: A comma joins names and faces. Join conditions with or, and write "
-                "decimals with a point."
-            )
-        return tuple(members)
-
-    def _member(self, key: str, text: str, domain: Domain) -> Any:
-        if text in domain.boundary_names:
-            return text
-        if re.search(r"[<>=('\"]", text) or text in self.parameters:
-            return self.evaluator.value(key, text)
-        known = (*domain.boundary_names, "rest")
-        raise InputError(
-            f"{key}: No boundary is named {text!r}.{suggestion(text, known)} The keys here "
-            f'can be {", ".join(known[-30:])}, or a condition such as "y > 0".'
-        )
-
-    def _condition(self, key: str, given: Any) -> Any:
-        condition = self.evaluator.value(key, given)
-        if isinstance(condition, Contact):
-            raise InputError(
-                f"{key}: A contact belongs under [interfaces]. On the boundary, write a condition "
-                'such as "dn(u) = (20 - u)/0.1".'
-            )
-        if not _is_equations(condition) and not isinstance(condition, SPECIAL_CONDITIONS):
-            raise InputError(
-                f'{key}: Expected an equation in u such as "u = 0" or "dn(u) = 1", an array of '
-                "equations, or one of periodic('right'), floating(flux=0) and outgoing()."
-            )
-        return condition
-
-    def _interfaces(self, domain: Domain) -> dict[Any, Contact]:
-        contacts = {}
-        for text, given in typed(self.table, "interfaces", dict, {}).items():
-            key = f"interfaces.{text}"
-            texts = [text] if text in domain.region_names else between_commas(text)
-            sides = tuple(self._side(key, each, domain) for each in texts)
-            where = sides if len(sides) > 1 else sides[0]
-            if not isinstance(contact := self.evaluator.value(key, given), Contact):
-                raise InputError(f'{key}: Expected a contact and its resistance: "contact(0.1)".')
-            with naming(key):
-                if len(sides) > 2 or any(isinstance(each, _NO_PLACES) for each in sides):
-                    raise InputError('Expected a shape, a plane like "x = 1", or two regions.')
-                joints_of({where: contact}, domain)
-            if where in contacts:
-                raise InputError(f"{key}: That interface already has a contact. Keep one.")
-            contacts[where] = contact
-        return contacts
-
-    def _side(self, key: str, text: str, domain: Domain) -> Any:
-        """A region by its name, or an expression for a shape or a plane."""
-        if text in domain.region_names:
-            return text
-        if text in self.parameters or not re.fullmatch(r"[\w .]*", text):
-            return self.evaluator.value(key, text)
-        if text in KEYS:
-            raise InputError(f"{key}: Move {text} above the first [table] of the file.")
-        hint = suggestion(text, (*domain.region_names, *self.parameters))
-        raise InputError(
-            f"{key}: No region or parameter is named {text!r}.{hint} A key here is a region or a "
-            'shape for its whole outline, two of those for where they meet, or a plane like "x = '
-            f'0.5". The named regions are: {", ".join(domain.region_names[-30:]) or "none"}.'
-        )
-
-
-def _is_equations(value: Any) -> bool:
-    if isinstance(value, tuple):
-        return bool(value) and all(map(_is_equations, value))
-    return isinstance(value, Equation)
-
-
-def between_commas(text: str) -> list[str]:
-    """Split at the commas outside brackets and quotes."""
-    cuts, depth = [-1], 0
-    for token in re.finditer(r"""'[^']*'|"[^"]*"|[(\[{}\]),]""", text):
-        depth += (token[0] in "([{") - (token[0] in ")]}")
-        if token[0] == "," and not depth:
-            cuts.append(token.start())
-    return [text[start + 1 : stop].strip() for start, stop in pairwise([*cuts, len(text)])]
 
 
 def _text(path: Path) -> str:

@@ -9,11 +9,11 @@ from scipy.optimize import linear_sum_assignment
 from scipy.stats import qmc
 
 from pdesolve.arrays import Array
-from pdesolve.comparison import sample_points
 from pdesolve.equations.formulas import Formulas
 from pdesolve.equations.narrow import narrow_features
 from pdesolve.equations.symbols import t
 from pdesolve.errors import InputError
+from pdesolve.fem.convergence import sample_points
 from pdesolve.problemfile.answers import Reference, has_one_scalar
 from pdesolve.problemfile.outputs import substituted
 from pdesolve.problemfile.reader import ProblemFile

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pdesolve.comparison import Row
+from pdesolve.comparison.table import Row
 from pdesolve.results.report import Report
 from pdesolve.results.series import Series
 from pdesolve.suite.measures import Check

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pdesolve
-from pdesolve.comparison import Row, refinements
+from pdesolve.comparison.runs import refinements
+from pdesolve.comparison.table import Row
 from pdesolve.discretisation.norms import DEFAULT_TOL
 from pdesolve.errors import InputError
 from pdesolve.fem import highest_order

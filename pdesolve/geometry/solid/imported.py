@@ -19,7 +19,7 @@ class Imported(Primitive):
 
     quick = False
     _frame: Frame
-    _regions: Sequence[Sequence[str]]
+    _regions: list[list[str]]
 
     def _shells(self, names: Sequence[str]) -> tuple[list[Shell], list[tuple[bool, ...]]]:
         """Those of the pieces that the named regions make, and which regions hold each."""

@@ -5,14 +5,7 @@ import numpy as np
 from pdesolve.arrays import Array, linked
 from pdesolve.geometry.solid import arcs
 from pdesolve.geometry.solid.outlines import borders, simplified
-from pdesolve.geometry.solid.sheets import (
-    PLANE,
-    QUADRATIC,
-    flipped,
-    level,
-    new_sheets,
-    unified,
-)
+from pdesolve.geometry.solid.sheets import PLANE, QUADRATIC, flipped, level, new_sheets, unified
 from pdesolve.geometry.solid.shell import Shell, compact
 from pdesolve.geometry.solid.vectors import cross, dot, least, norm, sums, unit
 

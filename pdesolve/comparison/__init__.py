@@ -1,0 +1,1 @@
+"""`compare`: the runs of all methods on one problem, and the distances between them."""
