@@ -36,6 +36,7 @@ class RegionIntegrand:
     order: the highest derivative of u that it uses, or -1 if it has no u.
     slots: the fields and the derivatives of them that it uses.
     uses_normals: whether it makes sense on a boundary only.
+    is_bare: whether it is the value of one field, and no more.
     is_linear: whether it is so in u and its derivatives.
     is_smooth: whether it is a formula with no jumps, kinks or narrow parts.
     is_complex: whether any of its values so far has been.
@@ -74,6 +75,7 @@ class RegionIntegrand:
         self.slots = list(slots.values())
         self.order = max((order for order, _ in self._places.values()), default=-1)
         self.is_smooth = not (cores or self._formulas.callables)
+        self.is_bare = formula.is_Symbol and self.order == 0
         self.is_linear = _power(formula) <= 1
         self.uses_normals, self.is_complex = self._formulas.uses_normals, False
         self.is_varying = self._formulas.has_time or "eigenvalue" in self._formulas.program.inputs

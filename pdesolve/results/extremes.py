@@ -132,10 +132,8 @@ def extreme(solution: Solution, expression: Any, over: Any, sign: float) -> tupl
         value, point = max(ends, key=lambda end: sign * end[0].real)
         return value.real, solution.frame.to_physical(point[:, None])[:, 0]
     tiles, overshooting = _without_overshoots(solution, whole)
-    scouts = [_Scout(*each, survey) for each in zip(tiles, samplers(solution, tiles, 1e-6))]
-    first = [scout.measure(scout.whole()) for scout in scouts]
+    scouts, total = _explored(solution, tiles, survey)
     _check_real(tiles, name)
-    total = Measures.joined(first)
     size, level = total.modulus.sum() / total.volume.sum(), total.value.sum() / total.volume.sum()
     estimate = solution.report.error_estimate or 0.0
     order = max(tile.function.roughness(solution.lags) for tile in tiles)
@@ -171,6 +169,23 @@ def extreme(solution: Solution, expression: Any, over: Any, sign: float) -> tupl
             solution,
         )
     return sign * peak.height + 0.0, solution.frame.to_physical(peak.point[:, None])[:, 0]
+
+
+def _explored(
+    solution: Solution, tiles: Sequence[Tile], survey: _Survey
+) -> tuple[list[_Scout], Measures]:
+    """The tiles that may hold the extreme, and what a first rule finds on them."""
+    ceilings = [
+        piece.ceiling(function.slots[0][0], survey.sign) if function.is_bare else np.inf
+        for _, _, piece, function in tiles
+    ]
+    every, scouts, found = samplers(solution, tiles, 1e-6), [], []
+    for row in np.argsort(np.negative(ceilings), kind="stable"):
+        if ceilings[row] < survey.top:
+            break
+        scouts.append(scout := _Scout(tiles[row], every[row], survey))
+        found.append(scout.measure(scout.whole()))
+    return scouts, Measures.joined(found)
 
 
 def _check_real(tiles: Sequence[Tile], name: str) -> None:

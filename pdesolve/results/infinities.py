@@ -208,9 +208,10 @@ def growth(
 
     noise: a rise that the error of the solution may explain.
     """
+    orders = np.array([tile.function.roughness(solution.lags) for tile in tiles])
     for spot in spots:
         least = max(spot.exponent + (1 if spot.kind == "jump" else -1e-6), 0)
-        if rough := [tile for tile in tiles if tile.function.roughness(solution.lags) >= least]:
+        if rough := [tiles[row] for row in np.flatnonzero(orders >= least)]:
             for contact in contacts(rough, spot):
                 if _rises(solution, contact, spot, sign, noise):
                     return spot, contact.point

@@ -41,6 +41,10 @@ class Piece(ABC):
         With several fields it is (orders, fields, m).
         """
 
+    def ceiling(self, field: int, sign: float) -> float:
+        """A bound on `sign` times a real field, if one is cheap."""
+        return np.inf
+
     @property
     def box(self) -> tuple[Array, Array]:
         """The bounding box in unit coordinates."""

@@ -76,6 +76,15 @@ class PolynomialPiece(PatchPiece):
             ridges, basis.networks((self._coefficients @ conversion)[:, None]), self._terms
         )
 
+    def ceiling(self, field: int, sign: float) -> float:
+        lower, upper = self.box
+        reach = abs(self._stretch) @ np.maximum(upper - self._center, self._center - lower)
+        if self._terms or reach.max() > 1 + 1e-12 or np.iscomplexobj(self._coefficients):
+            return np.inf
+        own = np.atleast_2d(self._coefficients)[field]
+        heights = np.sqrt(2 * degrees(len(lower), self.degree) + 1).prod(axis=0)
+        return sign * own[0] + abs(own[1:]) @ heights[1:]
+
     def derivatives(self, points: Array, orders: Sequence[tuple[int, ...]]) -> Array:
         dim, count, stretch = len(points), self.degree + 1, self._stretch.tolist()
         fields, table = self._coefficients.shape[:-1], self.polynomial.table()
