@@ -39,7 +39,7 @@ _MODULES = {
     "results.solution": "Solution",
     "results.modes": "Modes",
     "results.history": "History",
-    "results.storage": "load",
+    "results.loading": "load",
     "geometry.reading": "read_domain",
     "comparison.api": "compare",
     "fem": "fem",

@@ -111,3 +111,8 @@ def read_only(array: Array) -> Array:
     """The same array, locked."""
     array.flags.writeable = False
     return array
+
+
+def evenly(count: int, most: int) -> list[int]:
+    """Up to `most` of `count` indices, the last among them."""
+    return np.linspace(count - 1, 0, min(count, most)).round().astype(int)[::-1].tolist()

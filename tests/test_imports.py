@@ -2,6 +2,7 @@
 
 import ast
 import re
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -46,3 +47,22 @@ def test_the_forms_do_not_import_each_other(ours, other):
     paths = list((ROOT / "pdesolve/solver" / ours).glob("*.py"))
     assert paths
     assert not [path for path in paths for name in imported(path) if name[:2] == ["solver", other]]
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    paths = {
+        path.with_suffix("")
+        .relative_to(ROOT / "pdesolve")
+        .as_posix()
+        .removesuffix("/__init__"): path
+        for path in (ROOT / "pdesolve").rglob("*.py")
+    }
+
+    def home(name):
+        return "/".join(name) if "/".join(name) in paths else "/".join(name[:-1])
+
+    graph = {module: set(map(home, imported(path))) for module, path in paths.items()}
+    assert "results/patchwork" in graph["results/solution"]
+    for name in "extremes", "infinities", "integrals":  # These still take a whole `Solution`.
+        graph[f"results/{name}"].discard("results/solution")
+    TopologicalSorter(graph).prepare()  # Its error names a circle.

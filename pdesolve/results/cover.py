@@ -23,9 +23,10 @@ from pdesolve.geometry.domain import Domain
 from pdesolve.geometry.inner import Chosen, Surface, Trace
 from pdesolve.geometry.interface import Cell, Charts
 from pdesolve.results.climbing import lattice
+from pdesolve.results.jets import axis_steps, beside_axis, jet
 from pdesolve.results.overlay import cut_at_singularities, overlay, seams
+from pdesolve.results.patchwork import Patchwork
 from pdesolve.results.piece import Piece
-from pdesolve.results.solution import Solution, axis_steps, beside_axis, jet
 
 
 class Tile(NamedTuple):
@@ -72,7 +73,7 @@ class Flux:
 
     regions = ()
 
-    def __init__(self, solution: Solution, field: int = 0) -> None:
+    def __init__(self, solution: Patchwork, field: int = 0) -> None:
         self._domain, self._field, self._now = solution.domain, field, solution.now
         self._statement = solution.statement(", or integrate k * dn(u) with your own k")
 
@@ -104,7 +105,7 @@ def is_surface(domain: Domain, over: Any) -> bool:
 
 
 def cover(
-    solution: Solution, expression: Any, over: Any, cut: bool, weighted: bool = False
+    solution: Patchwork, expression: Any, over: Any, cut: bool, weighted: bool = False
 ) -> list[Tile]:
     """cut: whether to cut the domain along the expression's jumps, where those are shapes.
 
@@ -138,7 +139,7 @@ def _off_axis(tile: Tile) -> Tile:
     return tile if is_off.all() else tile._replace(charts=Chosen(tile.charts, is_off))
 
 
-def _tiles(solution: Solution, given: Any, over: Any, cut: bool, weighted: bool) -> Iterator[Tile]:
+def _tiles(solution: Patchwork, given: Any, over: Any, cut: bool, weighted: bool) -> Iterator[Tile]:
     domain, is_complex, revolved = solution.domain, solution.is_complex, solution.axisymmetric
     whole = (
         given

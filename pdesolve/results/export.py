@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import pairwise
@@ -15,7 +15,7 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 import numpy as np
 from scipy.spatial import KDTree
 
-from pdesolve.arrays import Array
+from pdesolve.arrays import Array, evenly
 from pdesolve.errors import InputError
 from pdesolve.files import atomic_path
 from pdesolve.geometry.checks import as_length
@@ -32,9 +32,8 @@ from pdesolve.results.formats import (
 )
 from pdesolve.results.meshes import Mesh, surface_triangles, tetrahedra, triangles
 from pdesolve.results.nodes import Nodes
+from pdesolve.results.patchwork import Patchwork
 from pdesolve.results.quantities import Materials, Quantity
-from pdesolve.results.series import Series, evenly
-from pdesolve.results.solution import Solution
 from pdesolve.results.spacing import Spacing
 from pdesolve.results.values import along_line, sources_of, surface_values, values_at
 
@@ -44,13 +43,13 @@ _MOST_GUIDES = 24
 
 
 def export(
-    solution: Solution, path: str | os.PathLike[str], size: float | None, fields: object = None
+    solution: Patchwork, path: str | os.PathLike[str], size: float | None, fields: object = None
 ) -> None:
     export_together({"": solution}, as_path(path), size, fields)
 
 
 def export_together(
-    solutions: Mapping[str, Solution], target: Path, size: float | None, fields: object
+    solutions: Mapping[str, Patchwork], target: Path, size: float | None, fields: object
 ) -> None:
     """One file for solutions on the same patches, by the ending of their names."""
     kind = format_of(target)
@@ -59,20 +58,28 @@ def export_together(
 
 
 def export_collection(
-    series: Series, steps: Sequence[float], target: Path, size: float | None, fields: object
+    member: Callable[[int], Patchwork],
+    starts: Sequence[int],
+    steps: Sequence[float],
+    target: Path,
+    size: float | None,
+    fields: object,
 ) -> None:
-    """A .pvd file, and beside it a .vtu for each member. None changes until all are complete."""
+    """A .pvd file, and beside it a .vtu for each member. None changes until all are complete.
+
+    starts: the numbers at which the members change their patches, and last their count.
+    """
     root = Element("VTKFile", type="Collection", version="0.1")
     collection = SubElement(root, "Collection")
     with ExitStack() as files:
         index = files.enter_context(atomic_path(target))
-        for start, stop in pairwise(series.starts):
-            guides = [series[start + each] for each in evenly(stop - start, _MOST_GUIDES)]
+        for start, stop in pairwise(starts):
+            guides = [member(start + each) for each in evenly(stop - start, _MOST_GUIDES)]
             meshed = _Meshed(guides, target, "vtu", size, fields)
             for each in range(start, stop):
                 name = f"{target.stem}_{each:04}.vtu"
                 scratch = files.enter_context(atomic_path(target.with_name(name)))
-                meshed.write(scratch, {"": series[each]})
+                meshed.write(scratch, {"": member(each)})
                 SubElement(collection, "DataSet", timestep=repr(steps[each]), file=name)
         indent(root)
         ElementTree(root).write(index, "utf-8", xml_declaration=True)
@@ -82,7 +89,7 @@ class _Meshed:
     """A mesh that follows some solutions on the same patches, for files of one kind."""
 
     def __init__(
-        self, guides: Sequence[Solution], target: Path, kind: str, size: Any, fields: object
+        self, guides: Sequence[Patchwork], target: Path, kind: str, size: Any, fields: object
     ) -> None:
         self._target, self._kind, self._fields, first = target, kind, fields, guides[0]
         if kind == "ply" and first.domain.dim == 1:
@@ -96,7 +103,7 @@ class _Meshed:
         self._nodes = Nodes(first, materials, self._mesh) if may_jump else None
         self._frame = first.frame
 
-    def write(self, path: Path, solutions: Mapping[str, Solution]) -> None:
+    def write(self, path: Path, solutions: Mapping[str, Patchwork]) -> None:
         kind, nodes, numbers = self._kind, self._nodes, self._numbers
         named = [
             column
@@ -117,7 +124,7 @@ class _Meshed:
                 "A .vtu file needs nothing more."
             ) from None
 
-    def _arrays(self, solution: Solution) -> list[tuple[str, Array]]:
+    def _arrays(self, solution: Patchwork) -> list[tuple[str, Array]]:
         arrays = list(_unknowns(solution, self._mesh, self._nodes))
         if self._nodes:
             for name, quantity in _quantities(solution, self._fields, self._kind).items():
@@ -126,7 +133,7 @@ class _Meshed:
         return arrays
 
 
-def _unknowns(solution: Solution, mesh: Mesh, nodes: Nodes | None) -> Iterator[tuple[str, Array]]:
+def _unknowns(solution: Patchwork, mesh: Mesh, nodes: Nodes | None) -> Iterator[tuple[str, Array]]:
     """Their values by name. A pressure may jump between materials, as may all at a contact."""
     whole = surface_values(partial(values_at, solution), mesh.points)
     for (unknown, span), node in zip(solution.fields.spans.items(), solution.fields.expressions):
@@ -138,7 +145,7 @@ def _unknowns(solution: Solution, mesh: Mesh, nodes: Nodes | None) -> Iterator[t
         yield unknown.name, values
 
 
-def _quantities(solution: Solution, fields: object, kind: str) -> dict[str, Quantity]:
+def _quantities(solution: Patchwork, fields: object, kind: str) -> dict[str, Quantity]:
     if not isinstance(fields, Mapping | None):
         raise InputError(
             f"fields takes expressions by name, like {{'q': -k * grad(u)}}; got {fields!r}."
@@ -175,7 +182,7 @@ def _numbers(memberships: Sequence[tuple[bool, ...]]) -> Array:
 
 
 def _mesh(
-    guides: Sequence[Solution], partition: Partition, size: float | None, surface: bool
+    guides: Sequence[Patchwork], partition: Partition, size: float | None, surface: bool
 ) -> Mesh:
     """surface: whether a solid gives only the triangles of its boundary."""
     solution, *others = guides

@@ -13,15 +13,17 @@ from pdesolve.arrays import Array
 from pdesolve.errors import InputError
 from pdesolve.geometry.axes import label_axis
 from pdesolve.geometry.nearest import any_point
+from pdesolve.results.patchwork import Patchwork
 from pdesolve.results.quantities import Quantity
-from pdesolve.results.solution import Solution
 from pdesolve.results.values import along_line
 
 _ACROSS = 4000
 """Even samples besides those that follow the patches, for the formula's own features."""
 
 
-def graph_points(solution: Solution, quantity: Quantity, window: Any) -> tuple[Array, Array | None]:
+def graph_points(
+    solution: Patchwork, quantity: Quantity, window: Any
+) -> tuple[Array, Array | None]:
     """Ascending unit points (1, m), on both sides of each jump and in each gap; and the window."""
     cells, span = quantity.materials.partition.cells, None
     if window is not None:
@@ -61,7 +63,7 @@ def draw_graph(
     return ax
 
 
-def draw_degrees(solution: Solution, ax: Any) -> Figure:
+def draw_degrees(solution: Patchwork, ax: Any) -> Figure:
     """A bar for each patch, as high as its degree."""
     ax = plt.subplots(figsize=(6.4, 3), layout="constrained")[1] if ax is None else ax
     ends = solution.frame.to_physical(np.hstack([each.cell.vertices for each in solution.pieces]))

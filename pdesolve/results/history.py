@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
-from pdesolve.arrays import Array
+from pdesolve.arrays import Array, evenly
 from pdesolve.errors import InputError
 from pdesolve.features.checks import checked_count, checked_reals
 from pdesolve.results.archive import as_path
 from pdesolve.results.report import Report
-from pdesolve.results.series import Series, Stack, evenly
+from pdesolve.results.series import Series, Stack
 from pdesolve.results.solution import Solution
 
 if TYPE_CHECKING:
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 class History(Series):
     """A `Solution` for each of the `times`: `history[-1]` is the last."""
+
+    _saved = ("times",)
 
     def __init__(self, times: Array, stacks: Sequence[Stack], report: Report) -> None:
         super().__init__(stacks, report)
@@ -64,7 +66,7 @@ class History(Series):
                 f"Cannot export a history to {target}. Use .pvd for ParaView, history.save for "
                 "a .npz, or history[-1].export for one time in another format."
             )
-        export_collection(self, self.times.tolist(), target, size, fields)
+        export_collection(self._member, self.starts, self.times.tolist(), target, size, fields)
 
     def _titles(self, times: Any) -> dict[int, str]:
         if isinstance(times, Integral):

@@ -19,8 +19,8 @@ from pdesolve.errors import InputError
 from pdesolve.geometry.axes import is_to_scale
 from pdesolve.geometry.checks import as_number
 from pdesolve.results.deformed import Deformed
+from pdesolve.results.patchwork import Patchwork
 from pdesolve.results.quantities import Quantity
-from pdesolve.results.solution import Solution
 from pdesolve.results.views import View, path_of
 
 _MOST_CONTOURS = 1000
@@ -78,7 +78,7 @@ def draw_contours(
     bar.add_lines(contours, colors, [0.6] * len(contours))
 
 
-def flow_of(solution: Solution, view: View, vector: Any, part: str) -> Array | None:
+def flow_of(solution: Patchwork, view: View, vector: Any, part: str) -> Array | None:
     """The part (2, rows, columns) of a vector that lies in the plane, unless it is mere error."""
     if isinstance(vector, bool):
         raise InputError(f"streamlines takes a vector to follow, like -grad(u); got {vector}.")

@@ -24,6 +24,8 @@ class Modes(Series):
     errors: an estimate of the relative error of each of the `values`.
     """
 
+    _saved = "values", "errors"
+
     def __init__(self, values: Array, errors: Array, stack: Stack, report: Report) -> None:
         super().__init__([stack], report)
         self.values, self.errors = values, errors
@@ -58,7 +60,7 @@ class Modes(Series):
         from pdesolve.results.export import export_collection, export_together
 
         if (target := as_path(path)).suffix.lower() == ".pvd":
-            export_collection(self, range(len(self)), target, size, fields)
+            export_collection(self._member, self.starts, range(len(self)), target, size, fields)
         else:
             export_together({f"_{i}": each for i, each in enumerate(self)}, target, size, fields)
 

@@ -10,8 +10,8 @@ from pdesolve.arrays import Array
 from pdesolve.equations.formulas import show_point
 from pdesolve.errors import InputError
 from pdesolve.results.meshes import Mesh
+from pdesolve.results.patchwork import Patchwork
 from pdesolve.results.quantities import Materials, Quantity, joined, near
-from pdesolve.results.solution import Solution
 
 
 class Nodes:
@@ -20,7 +20,7 @@ class Nodes:
     mesh: on those nodes. originals, regions: for each, the node that it copies, and its region.
     """
 
-    def __init__(self, solution: Solution, materials: Materials, mesh: Mesh) -> None:
+    def __init__(self, solution: Patchwork, materials: Materials, mesh: Mesh) -> None:
         self._solution, self._materials, count = solution, materials, mesh.points.shape[1]
         # The two sides of a slit are regions of one material, and the mesh parts them already.
         kinds = np.array([materials.insides.index(inside) for inside in materials.insides])

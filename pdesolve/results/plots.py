@@ -25,9 +25,9 @@ from pdesolve.geometry.checks import as_number
 from pdesolve.results.deformed import FAINT, Deformed, creases, displacements, magnification
 from pdesolve.results.graphs import draw_degrees, draw_graph, graph_points
 from pdesolve.results.lines import as_contours, draw_contours, draw_streamlines, flow_of
+from pdesolve.results.patchwork import Patchwork
 from pdesolve.results.quantities import Quantity, near
 from pdesolve.results.sections import Box
-from pdesolve.results.solution import Solution
 from pdesolve.results.values import value_range
 from pdesolve.results.views import View, path_of
 
@@ -64,7 +64,7 @@ class Picture:
 
     def __init__(
         self,
-        solution: Solution,
+        solution: Patchwork,
         expression: Any = None,
         part: str = "real",
         x: float | None = None,
@@ -106,7 +106,7 @@ class Picture:
         else:
             self.view = View(solution, cuts, window)
 
-    def extent(self, solutions: Iterable[Solution]) -> Extent:
+    def extent(self, solutions: Iterable[Patchwork]) -> Extent:
         """One that serves them all."""
         spans, ends, farthest, labels = list[float](), list[float](), [], list[str]()
         for solution in solutions:
@@ -129,7 +129,7 @@ class Picture:
         return bar
 
     def draw(
-        self, solution: Solution, ax: Any, shared: Extent | None = None, bar: Any = None
+        self, solution: Patchwork, ax: Any, shared: Extent | None = None, bar: Any = None
     ) -> Any:
         """On `ax` or on new axes, which it returns.
 
@@ -180,7 +180,7 @@ class Picture:
             draw_streamlines(ax, view, flow)
         return ax
 
-    def _sampled(self, solution: Solution) -> tuple[Array, Array, Array, Array | None, Extent]:
+    def _sampled(self, solution: Patchwork) -> tuple[Array, Array, Array, Array | None, Extent]:
         """Unit points; there the expression, the part to show and any moves; and their extent."""
         quantity, moves = Quantity(solution, self._expression, cut=self.is_graph), None
         if self.is_graph:
@@ -205,7 +205,7 @@ class Picture:
         label = _label(self._expression, self._part, values)
         return points, values, shown, moves, Extent(span, ends, moves, label)
 
-    def _nodes(self, solution: Solution) -> Nodes:
+    def _nodes(self, solution: Patchwork) -> Nodes:
         """They serve all solutions on the same patches."""
         if (root := solution.roots[0]) not in self._skins:
             self._skins = {root: _skin(solution, Quantity(solution, self._expression))}
@@ -226,7 +226,7 @@ class Picture:
         return bool(high - low <= noise * max(-low, high))
 
 
-def plot_patches(solution: Solution, cuts: Sequence[float | None], ax: Any) -> Figure:
+def plot_patches(solution: Patchwork, cuts: Sequence[float | None], ax: Any) -> Figure:
     if solution.domain.dim == 1:
         _check_graph(cuts)
         return draw_degrees(solution, ax)
@@ -254,7 +254,7 @@ def plot_patches(solution: Solution, cuts: Sequence[float | None], ax: Any) -> F
     return ax.figure
 
 
-def _colored(solution: Solution, expression: Any) -> Any:
+def _colored(solution: Patchwork, expression: Any) -> Any:
     """What the colours show: of a vector unknown, its length."""
     expression = solution.leading if expression is None else expression
     is_unknown = isinstance(expression, Expression) and expression.kind == "u"
@@ -270,7 +270,7 @@ def _check_graph(cuts: Sequence[float | None], **options: Any) -> None:
 
 
 def _span(
-    solution: Solution, quantity: Quantity, points: Array, shown: Array
+    solution: Patchwork, quantity: Quantity, points: Array, shown: Array
 ) -> tuple[float, float]:
     """The range for the colours."""
     low, high = value_range(solution, points, shown)
@@ -307,7 +307,7 @@ def _scalars(values: Array) -> Array:
 
 
 def _off_corners(
-    solution: Solution, points: Array, values: Array, low: float, high: float
+    solution: Patchwork, points: Array, values: Array, low: float, high: float
 ) -> tuple[float, float]:
     """The range a hundredth of the picture away from the most singular places."""
     usable, radius = np.isfinite(values), 0.01 * np.ptp(points, axis=1).max()
@@ -431,7 +431,7 @@ def _color_bar(
     return bar
 
 
-def _skin(solution: Solution, quantity: Quantity) -> Nodes:
+def _skin(solution: Patchwork, quantity: Quantity) -> Nodes:
     """Those of triangles that are small enough to be sorted by depth."""
     from pdesolve.results.meshes import Mesh
     from pdesolve.results.nodes import Nodes
@@ -445,7 +445,12 @@ def _skin(solution: Solution, quantity: Quantity) -> Nodes:
 
 
 def _draw_surface(
-    solution: Solution, nodes: Nodes, colors: Array, moves: Array | None, ax: Any, reach: Box | None
+    solution: Patchwork,
+    nodes: Nodes,
+    colors: Array,
+    moves: Array | None,
+    ax: Any,
+    reach: Box | None,
 ) -> Any:
     if ax is None:
         ax = plt.figure(layout="constrained").add_subplot(projection="3d")

@@ -17,9 +17,10 @@ from pdesolve.equations.expression import Equation, Expression
 from pdesolve.equations.integrands import Integrand
 from pdesolve.equations.tensors import lowering_for
 from pdesolve.errors import InputError
+from pdesolve.results.jets import axis_steps, beside_axis, jet
 from pdesolve.results.overlay import holder
+from pdesolve.results.patchwork import Patchwork
 from pdesolve.results.piece import slack
-from pdesolve.results.solution import Solution, axis_steps, beside_axis, jet
 
 Finder = Callable[[Sequence[Branch], Array], Iterator[tuple[Branch, Array]]]
 """Gives the leaves below some roots that hold points, as `locate` does."""
@@ -35,7 +36,7 @@ class Materials:
     insides, roots: for each region of the `partition`, the `regions` and the roots that hold it.
     """
 
-    def __init__(self, solution: Solution, regions: Iterable[Any]) -> None:
+    def __init__(self, solution: Patchwork, regions: Iterable[Any]) -> None:
         self.regions = list(dict.fromkeys(regions))
         self.partition = solution.domain.partition(self.regions, angle=solution.frame.angle)
         self.insides = [set(compress(self.regions, held)) for held in self.partition.memberships]
@@ -56,7 +57,7 @@ class Quantity:
 
     skips_deltas = False
 
-    def __init__(self, solution: Solution, given: Any, rank: int = 0, cut: bool = False) -> None:
+    def __init__(self, solution: Patchwork, given: Any, rank: int = 0, cut: bool = False) -> None:
         if isinstance(given, Equation | str):
             raise InputError(f"{given!r} is not an expression. Give one like u or -k * grad(u).")
         self._solution = solution
@@ -145,14 +146,14 @@ class Quantity:
         return joined(parts, self._whole)[..., np.argsort(np.argsort(owners, kind="stable"))]
 
 
-def shape_of(solution: Solution, whole: Expression, inside: Collection[Any]) -> tuple[int, ...]:
+def shape_of(solution: Patchwork, whole: Expression, inside: Collection[Any]) -> tuple[int, ...]:
     """That of an expression's values in the regions `inside`."""
     dim, revolved = solution.domain.dim, solution.axisymmetric
     return np.shape(lowering_for(whole, solution.fields, dim, inside, revolved)(whole))
 
 
 def evaluator(
-    solution: Solution, expression: Any, skips_deltas: bool = False
+    solution: Patchwork, expression: Any, skips_deltas: bool = False
 ) -> Callable[..., Array]:
     """An expression of any rank as a function of the coordinates."""
     quantity, find = Quantity(solution, expression), near(slack(solution.frame))

@@ -13,8 +13,8 @@ from pdesolve.geometry.boxes import Boxes, Measures, Term, mean
 from pdesolve.geometry.interface import Cell, Charts
 from pdesolve.geometry.level_sets import Graph, Sides, graph, nets
 from pdesolve.results.hidden import Suspects, Watch
+from pdesolve.results.jets import jet
 from pdesolve.results.piece import PatchPiece, Piece
-from pdesolve.results.solution import jet
 from pdesolve.spaces.singular.functions import Powers
 
 _SHIFTS = np.sqrt([2.0, 3, 5, 7, 11, 13, 17, 19, 23]) % 1 + 0.5

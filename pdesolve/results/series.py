@@ -27,11 +27,6 @@ _SPAN_ERROR = 1e-6
 """What the span of some members may miss of the others, as a share of the tolerance."""
 
 
-def evenly(count: int, most: int) -> list[int]:
-    """Up to `most` of `count` indices, the last among them."""
-    return np.linspace(count - 1, 0, min(count, most)).round().astype(int)[::-1].tolist()
-
-
 class Stack(NamedTuple):
     """Solutions like `first`, with the Legendre `coefficients` (k, patches, [fields,] N)."""
 
@@ -91,6 +86,8 @@ class Stack(NamedTuple):
 class Series:
     """Its methods are those of a `Solution`, with the members along a first axis."""
 
+    _saved: tuple[str, ...]  # The attributes that tell the members apart.
+
     def __init__(self, stacks: Sequence[Stack], report: Report) -> None:
         self.stacks, self.report, self._latest = stacks, report, dict[int, Solution]()
         self.starts = np.cumsum([0, *(len(each.coefficients) for each in stacks)]).tolist()
@@ -146,9 +143,9 @@ class Series:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write all members, but not their equation, to a .npz file for `ps.load`."""
-        from pdesolve.results.storage import save_series
+        from pdesolve.results.saving import save_series
 
-        save_series(self, path)
+        save_series(self.stacks, self.report, {n: getattr(self, n) for n in self._saved}, path)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_latest": {}}

@@ -9,7 +9,8 @@ from scipy.spatial import KDTree
 
 from pdesolve.arrays import Array
 from pdesolve.fem.sizing import Sizing
-from pdesolve.results.solution import Solution, jet
+from pdesolve.results.jets import jet
+from pdesolve.results.patchwork import Patchwork
 from pdesolve.results.values import box_of, by_unknown, value_range
 
 ERRORS = (1e-3, 3e-2)
@@ -33,7 +34,7 @@ class Spacing(Sizing):
     """
 
     def __init__(
-        self, solution: Solution, size: float | None, others: Sequence[Solution] = ()
+        self, solution: Patchwork, size: float | None, others: Sequence[Patchwork] = ()
     ) -> None:
         dim, (lower, upper) = solution.domain.dim, box_of(solution)
         self.measure = measure = sum(root.cell.measure for root in solution.roots)
@@ -69,7 +70,7 @@ class Spacing(Sizing):
         return (self._lengths[near] + _GROWTH * beyond).min(axis=1).clip(max=self.size)
 
 
-def _curvatures(solutions: Sequence[Solution]) -> tuple[Array, Array, Array]:
+def _curvatures(solutions: Sequence[Patchwork]) -> tuple[Array, Array, Array]:
     """Points (d, m) and weights that resolve each patch, and |∇∇u| / the range of u there.
 
     Among several fields or solutions it is the largest. Pressures, which may be mere error, have
@@ -99,7 +100,7 @@ def _curvatures(solutions: Sequence[Solution]) -> tuple[Array, Array, Array]:
     return where, areas, np.minimum(sizes, 1 / areas ** (2 / len(where)))
 
 
-def _spread(solution: Solution, points: Array, values: Array) -> float:
+def _spread(solution: Patchwork, points: Array, values: Array) -> float:
     limits = np.array([value_range(solution, points, part) for part in (values.real, values.imag)])
     noise = np.clip(100 * (solution.report.error_estimate or 0), 1e-9, 1e-4)
     return max(np.diff(limits).max(), noise * abs(limits).max())

@@ -11,14 +11,14 @@ from pdesolve.arrays import Array
 from pdesolve.discretisation.layout import locate
 from pdesolve.geometry.interface import Cell
 from pdesolve.results.overlay import cut_at_singularities, overlay
+from pdesolve.results.patchwork import Patchwork
 from pdesolve.results.piece import PatchPiece
-from pdesolve.results.solution import Solution
 from pdesolve.spaces.singular.functions import PointSources, Powers
 
 _POLE_RADIUS = {2: 0.02, 3: 0.08}
 
 
-def values_at(solution: Solution, points: Array, slack: float = 1e-12) -> Array:
+def values_at(solution: Patchwork, points: Array, slack: float = 1e-12) -> Array:
     """(fields, m) at `points`, or NaN if they are more than about `slack` outside."""
     shape = solution.fields.count, points.shape[1]
     values = np.full(shape, np.nan, complex if solution.is_complex else float)
@@ -36,13 +36,13 @@ def surface_values(sample: Callable[..., Array], points: Array) -> Array:
     return values
 
 
-def by_unknown(solution: Solution, sizes: Array) -> Array:
+def by_unknown(solution: Patchwork, sizes: Array) -> Array:
     """For each field, the largest of `sizes` among the components of its unknown."""
     spans = solution.fields.spans.values()
     return np.array([sizes[span].max(axis=0) for span in spans for _ in span])
 
 
-def along_line(solution: Solution, cells: Sequence[Cell]) -> Iterator[tuple[Cell, Array]]:
+def along_line(solution: Patchwork, cells: Sequence[Cell]) -> Iterator[tuple[Cell, Array]]:
     """`cells` of a line cut by its patches, each with places from end to end that resolve u."""
     for branch, whole in overlay(solution.roots, cells, lambda cell: True):
         piece = solution.pieces[branch]
@@ -51,13 +51,13 @@ def along_line(solution: Solution, cells: Sequence[Cell]) -> Iterator[tuple[Cell
             yield cell, cell.lower * (1 - shares) + cell.upper * shares
 
 
-def box_of(solution: Solution) -> tuple[Array, Array]:
+def box_of(solution: Patchwork) -> tuple[Array, Array]:
     """The domain's bounding box."""
     cells = [root.cell for root in solution.roots]
     return np.min([c.lower for c in cells], axis=0), np.max([c.upper for c in cells], axis=0)
 
 
-def value_range(solution: Solution, points: Array, values: Array) -> tuple[float, float]:
+def value_range(solution: Patchwork, points: Array, values: Array) -> tuple[float, float]:
     """The least and greatest of real `values`, away from point sources, where u is unbounded."""
     usable = np.isfinite(values)
     if len(poles := sources_of(solution)):
@@ -68,7 +68,7 @@ def value_range(solution: Solution, points: Array, values: Array) -> tuple[float
     return float(values[usable].min()), float(values[usable].max())
 
 
-def sources_of(solution: Solution) -> Array:
+def sources_of(solution: Patchwork) -> Array:
     """The point sources (n, d): the poles of singular functions that lie in their own patch."""
     if solution.domain.dim == 1:  # There u only has kinks.
         return np.empty((0, 1))

@@ -15,8 +15,8 @@ from pdesolve.errors import InputError
 from pdesolve.geometry.axes import LONGEST_ASPECT
 from pdesolve.geometry.checks import as_number, as_point
 from pdesolve.geometry.interface import Cell
+from pdesolve.results.patchwork import Patchwork
 from pdesolve.results.sections import Box, Plane, PlaneFinder
-from pdesolve.results.solution import Solution
 from pdesolve.results.values import box_of, values_at
 
 _PIXELS = {2: (500, 2000), 3: (500, 800)}
@@ -33,7 +33,7 @@ class View:
     """
 
     def __init__(
-        self, solution: Solution, cuts: Sequence[float | None], window: Any = None
+        self, solution: Patchwork, cuts: Sequence[float | None], window: Any = None
     ) -> None:
         self._solution, self._frame = solution, solution.frame
         corners = None if window is None else _corners(window, solution.domain.dim)
@@ -170,7 +170,7 @@ def _corners(window: Any, dim: int) -> Array:
     return corners
 
 
-def _plane(solution: Solution, cuts: Sequence[float | None], corners: Array | None) -> Plane:
+def _plane(solution: Patchwork, cuts: Sequence[float | None], corners: Array | None) -> Plane:
     frame = solution.frame
     given = [(k, as_number(cut, "xyz"[k])) for k, cut in enumerate(cuts) if cut is not None]
     if len(given) > solution.domain.dim - 2:
@@ -199,7 +199,7 @@ def _plane(solution: Solution, cuts: Sequence[float | None], corners: Array | No
     return _liveliest_plane(solution, low.clip(lower, upper), high.clip(lower, upper))
 
 
-def _liveliest_plane(solution: Solution, lower: Array, upper: Array) -> Plane:
+def _liveliest_plane(solution: Patchwork, lower: Array, upper: Array) -> Plane:
     """The slice of a box on which the solution varies most, with a preference for the middle."""
     scores, span = {}, solution.fields.indices(solution.leading)
     for fraction, preference in ((0.5, 1), (0.25, 0.5), (0.75, 0.49)):

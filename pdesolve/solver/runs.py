@@ -23,10 +23,11 @@ from pdesolve.features.activations import ACTIVATIONS
 from pdesolve.features.checks import checked_choice, checked_size
 from pdesolve.features.ridge import BASES, OFFSET_RULES, RidgeFeatures
 from pdesolve.memory import OverBudget, memory_budget, readable_size
+from pdesolve.results.patchwork import Estimator
 from pdesolve.results.piece import Piece, WholePiece
 from pdesolve.results.report import Report, Round
 from pdesolve.results.series import Series
-from pdesolve.results.solution import Estimator, Solution
+from pdesolve.results.solution import Solution
 from pdesolve.solver.choice import FORMS, fibre_angle, forms_for
 from pdesolve.solver.distance import distance
 from pdesolve.solver.energy.method import Energy

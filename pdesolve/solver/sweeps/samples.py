@@ -15,8 +15,8 @@ from pdesolve.discretisation.probes import joined
 from pdesolve.discretisation.setting import local_form
 from pdesolve.equations.interface import Coefficients, Statement
 from pdesolve.geometry.interface import Rule
+from pdesolve.results.jets import jet
 from pdesolve.results.piece import Piece
-from pdesolve.results.solution import jet
 
 _INSIDE, _INTERFACE = -2, -1
 _COUNTS = {1: (64, 1), 2: (16, 16), 3: (12, 5)}

@@ -1,15 +1,9 @@
-"""`save` and `load`, of a solution or a series.
-
-Files must open in every later release. So they hold the mathematics, with the names that
-docs/solutions.md gives, and rely on no order or scaling that the geometry happens to choose.
-"""
+"""`load`, of what any release has saved."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -25,6 +19,7 @@ from pdesolve.results.modes import Modes
 from pdesolve.results.piece import PatchPiece, Piece, WholePiece
 from pdesolve.results.polynomial import PolynomialPiece
 from pdesolve.results.report import Report, Round
+from pdesolve.results.saving import COUNTS, FIGURES, ROUND
 from pdesolve.results.series import Stack
 from pdesolve.results.solution import Solution
 from pdesolve.results.spots import KINDS, Spot
@@ -35,34 +30,10 @@ from pdesolve.results.stored_functions import (
     checked,
     family_from,
     field_from,
-    field_record,
     network_from,
-    network_record,
     polynomial_from,
-    polynomial_record,
 )
 from pdesolve.spaces.legendre import degrees
-
-_COUNTS = ("patches", "unknowns", "singular", "coupled")
-_FIGURES = ("memory", "seconds", "error_estimate")
-_ROUND = {"patches": int, "unknowns": int, "estimate": float, "seconds": float}
-
-
-def save(solution: Solution, path: str | os.PathLike[str]) -> None:
-    contents = {"domain": solution.domain.record(), **_solution_record(solution, {})}
-    archive.write(archive.as_path(path), contents)
-
-
-def save_series(series: Any, path: str | os.PathLike[str]) -> None:
-    """A `History` or `Modes`."""
-    report = series.report
-    if report.error_estimate is None:
-        report = replace(report, error_estimate=np.inf)
-    contents = {"domain": series.domain.record(), "report": _report_record(report)}
-    for name in ("times",) if isinstance(series, History) else ("values", "errors"):
-        contents[name] = np.asarray(getattr(series, name)) + 0.0
-    contents["stacks"] = list(map(_stack_record, series.stacks))
-    archive.write(archive.as_path(path), contents, version=3)
 
 
 def load(path: str | os.PathLike[str]) -> Solution | History | Modes:
@@ -82,13 +53,6 @@ def load(path: str | os.PathLike[str]) -> Solution | History | Modes:
         return Modes(values, np.asarray(contents["errors"], float).reshape(count), stack, report)
 
 
-def _stack_record(stack: Stack) -> Record:
-    first, (count, patches, *_, size) = stack.first, stack.coefficients.shape
-    rows = stack.coefficients.reshape(count, patches, -1, size).swapaxes(0, 1)
-    record = _solution_record(first, dict(zip(first.pieces, rows)))
-    return {**record, "terms": np.array(degrees(first.domain.dim, first.patches[0].degree))}
-
-
 def _stack_from(record: Record, domain: Domain) -> Stack:
     members: dict[Branch, Array] = {}
     first = _solution_from(record, domain, members)
@@ -102,34 +66,6 @@ def _stack_from(record: Record, domain: Domain) -> Stack:
     rows = [checked(members[each], None, *shape, kinds=kinds)[..., order] for each in first.pieces]
     found = np.stack(rows, axis=1, dtype=complex if first.is_complex else float)
     return Stack(first, found if first.field_axis else found[:, :, 0])
-
-
-def _solution_record(solution: Solution, members: dict[Branch, Array]) -> Record:
-    """All but its domain. members: for each patch of a stack, the coefficients of all."""
-    first = solution.patches[0]
-    _ = solution.error_estimate  # A loaded solution has no equation to compute it from.
-    contents: Record = {
-        "regions": [each if isinstance(each, str) else each.record() for each in solution.regions],
-        "complex": bool(solution.is_complex),
-        "axisymmetric": solution.axisymmetric,
-        "contacts": solution.has_contacts,
-        "report": _report_record(solution.report),
-        **{name: np.array(value + 0.0) for name, value in solution.now.items()},
-    }
-    if solution.fields.unknowns != LONE.unknowns:
-        contents["unknowns"] = [each._asdict() for each in solution.fields.unknowns]
-    if solution.lags:
-        contents["lags"] = solution.lags
-    if solution.spots is not None:
-        contents["spots"] = [_spot_record(spot, solution.frame) for spot in solution.spots]
-    if isinstance(first, WholePiece):
-        contents["network"] = network_record(first.network)
-    else:
-        assert solution.layout is not None
-        contents.update(solution.frame._asdict())
-        contents.update(bends=bool(solution.layout.bends), mild=bool(solution.layout.mild))
-        contents.update(cells=[_cell_record(root, solution, members) for root in solution.roots])
-    return contents
 
 
 def _solution_from(contents: Record, domain: Domain, members: dict[Branch, Array]) -> Solution:
@@ -185,16 +121,6 @@ def _unknowns_from(contents: Record) -> tuple[Fields, tuple[int, ...]]:
     return fields, lags
 
 
-def _spot_record(spot: Spot, frame: Frame) -> Record:
-    return {
-        "kind": spot.kind,
-        "exponent": float(spot.exponent),
-        "point": frame.to_physical(spot.point[:, None])[:, 0],
-        "axis": spot.axis * frame.scale,
-        "radius": float(spot.radius * frame.scale),
-    }
-
-
 def _spot_from(record: Record, frame: Frame) -> Spot:
     if record["kind"] not in KINDS:
         raise ValueError("a singular place is of no known kind")
@@ -202,23 +128,6 @@ def _spot_from(record: Record, frame: Frame) -> Spot:
     exponent, radius = (float(checked(record[name])) for name in ("exponent", "radius"))
     point = frame.to_unit(point[:, None])[:, 0]
     return Spot(record["kind"], exponent, point, axis / frame.scale, radius / frame.scale)
-
-
-def _cell_record(branch: Branch, solution: Solution, members: dict[Branch, Array]) -> Record:
-    cell = branch.cell
-    points, weights, _ = cell.rule(3)
-    record: Record = {
-        "box": np.array([cell.lower, cell.upper]),
-        "inside": points[:, weights.argmax()],
-    }
-    if branch.children:
-        parts = [_cell_record(child, solution, members) for child in branch.children]
-        return {**record, "axis": branch.axis, "position": branch.position, "cells": parts}
-    if members:
-        record["members"] = members[branch]
-    piece: Any = solution.pieces[branch]
-    function = polynomial_record(piece) if solution.lags else field_record(piece.field)
-    return {**record, "degree": piece.degree, "function": function}
 
 
 def _patches(
@@ -275,19 +184,12 @@ def _matched(
     return pairs
 
 
-def _report_record(report: Report) -> Record:
-    record = {name: getattr(report, name) for name in (*_COUNTS, *_FIGURES, "degrees", "residual")}
-    rounds = [{name: getattr(each, name) for name in _ROUND} for each in report.history]
-    record["goal_errors"] = list(report.goal_errors)
-    return {**record, "history": rounds, "tol": report.tol, "form": report.form}
-
-
 def _report_from(record: Record) -> Report:
-    numbers: Record = {name: int(record[name]) for name in _COUNTS}
-    numbers.update({name: float(record[name]) for name in _FIGURES})
+    numbers: Record = {name: int(record[name]) for name in COUNTS}
+    numbers.update({name: float(record[name]) for name in FIGURES})
     low, high = map(int, record["degrees"])
     rounds = [
-        {name: kind(each[name]) for name, kind in _ROUND.items()} for each in record["history"]
+        {name: kind(each[name]) for name, kind in ROUND.items()} for each in record["history"]
     ]
     return Report(
         degrees=(low, high),
