@@ -1,16 +1,12 @@
-"""How the cost of `eigen` and `evolve` grows with what is asked, and that of elasticity.
+"""How the cost of `eigen` and `evolve` grows with what is asked, and that of elasticity."""
 
-python benchmarks/dynamics.py PATH_OF_THE_YARDSTICK
-"""
-
-import sys
 import time
 
 import numpy as np
 import sympy as sp
 
 import pdesolve as ps
-from pdesolve import diff, div, grad, laplacian, t, u, y
+from pdesolve import diff, div, dn, grad, laplacian, t, u, y, z
 
 SQUARE = ps.Rectangle((0, 0), (1, 1))
 
@@ -43,6 +39,25 @@ def quenched(times):
     return lambda: ps.evolve(ps.Problem(diff(u, t) == laplacian(u), SQUARE, u == 0), 1, times)
 
 
+def heat_sink():
+    """Six fins, heated through a pad."""
+    body = ps.Box((0, 0, 0), (40, 40, 4)) | ps.Box((13, 13, -1), (27, 27, 0))
+    for left in np.linspace(0, 38, 6):
+        body |= ps.Box((left, 0, 4), (left + 2, 40, 24))
+    bc = {ps.Eq(z, -1): 0.2 * dn(u) == 0.1, ...: 0.2 * dn(u) + 5e-5 * u == 0}
+    return ps.Problem(-div(0.2 * grad(u)) == 0, body, bc)
+
+
+def angle_bracket():
+    """Heat passes from two bolts in its foot to two in the wall."""
+    body = ps.Box((0, 0, 0), (60, 40, 6)) | ps.Box((0, 0, 0), (6, 40, 50))
+    for side in (10, 30):
+        body -= ps.Cylinder((45, side, -1), (45, side, 7), 4, name="foot")
+        body -= ps.Cylinder((-1, side, 36), (7, side, 36), 4, name="wall")
+    bc = {"foot": u == 60, "wall": u == 0, ...: 0.05 * dn(u) + 1e-5 * u == 0}
+    return ps.Problem(-div(0.05 * grad(u)) == 0, body, bc)
+
+
 def warming(steady, end):
     """Aluminium, in millimetres."""
     problem = ps.Problem(2.43e-3 * diff(u, t) == div(0.2 * grad(u)), steady.domain, dict(steady.bc))
@@ -58,9 +73,6 @@ def bent(domain):
 
 
 def main():
-    sys.path.insert(0, sys.argv[1])
-    import parts
-
     shapes = {"square": SQUARE, "disk": ps.Disk((0, 0), 1)}
     shapes["L-shape"] = ps.Rectangle((-1, -1), (1, 1)) - ps.Rectangle((0, 0), (2, 2))
     for name, shape in shapes.items():
@@ -68,7 +80,7 @@ def main():
     for job, first in (driven, 0.02), (quenched, 0.02), (quenched, 0.0002):
         few, many = job(np.linspace(0.02, 0.2, 10)), job(np.linspace(first, 0.2, 1000))
         show(f"10 and 1,000 times, {job.__name__}, from {first}", few, many)
-    sink, bracket = parts.problem("sink"), parts.problem("bracket")
+    sink, bracket = heat_sink(), angle_bracket()
     for end in (300, 30):
         show(f"The sink, steady and for {end} s", lambda: ps.solve(sink), warming(sink, end))
     show("The bracket, in heat and in elasticity", lambda: ps.solve(bracket), bent(bracket.domain))
