@@ -1,4 +1,4 @@
-"""Every feature's time, in Python and from the command line, at its usual size and at ten times that.
+"""Every feature's time, in Python and on the command line, at its usual size and ten times that.
 
 python benchmarks/timings.py [SUBJECT]... [--sizes 1 10] [--profile STEP]
 

@@ -4,6 +4,7 @@ Most are made by hand, as multiples of one known solution, so that they do not r
 """
 
 import pickle
+import re
 from functools import cache
 from pathlib import Path
 from xml.etree import ElementTree
@@ -333,3 +334,13 @@ def test_stored_series_still_open():
     assert modes.values / np.pi**2 == approx([2, 5, 5], rel=1e-6)
     assert modes[0](0.5, 0.5) == approx(2, rel=1e-4)
     assert history(0.5) == approx(np.exp(-(np.pi**2) * np.r_[0.1, 0.2]), rel=1e-5)
+
+
+@pytest.mark.parametrize("budget", [1e7, 2e7, 3e7, 4e7])
+def test_a_refusal_for_memory_names_more_than_is_allowed(budget):
+    corner = ps.Rectangle((-1, -1), (1, 1)) - ps.Rectangle((0, 0), (2, 2))
+    problem = ps.Problem(-ps.laplacian(u) == ps.eigenvalue * u, corner, u == 0)
+    with pytest.raises(ps.ToleranceError) as caught:
+        ps.eigen(problem, 3, max_memory=budget)
+    needed, allowed = map(float, re.findall(r"([\d.]+) MB", str(caught.value)))
+    assert needed > allowed

@@ -14,6 +14,7 @@ from pdesolve.discretisation.functionals import Readings
 from pdesolve.discretisation.layout import Branch, leaves, replay
 from pdesolve.equations.model import Model
 from pdesolve.equations.problem import Problem
+from pdesolve.memory import OverBudget
 from pdesolve.results.report import Report
 from pdesolve.results.series import Stack
 from pdesolve.results.solution import Solution
@@ -32,6 +33,8 @@ SAFETY = 3.0
 """On what a lower degree reveals."""
 _MOST_RATIO = 0.85
 """Of the errors at two degrees."""
+_BOTH_DEGREES = 1.5
+"""Their memory, over that of the higher."""
 
 
 class Level(Indicators):
@@ -90,7 +93,9 @@ class Pairs(ABC, Generic[Solved]):
         if self._level is None:
             self._refiner.lay_out()
         branches = list(leaves(self.roots))
-        memory_of(self.model, len(branches), self._degree, self.budget / 1.5)
+        needed = _BOTH_DEGREES * memory_of(self.model, len(branches), self._degree, np.inf)
+        if needed > self.budget:
+            raise OverBudget(needed)
         earlier = self._level.tables if self._level else None
         tables = Tables(self.model, [each.cell for each in branches], self._degree, earlier)
         self._level = level = self.solved(tables, free_modes(self.survey, branches, tables))
