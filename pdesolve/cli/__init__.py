@@ -1,5 +1,7 @@
 """The command line's arguments. The work, and all that is slow to import, is in `commands`."""
 
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
@@ -256,6 +258,7 @@ def list_problems(as_json: Json = False) -> None:
 def main() -> None:
     """Run the command line. What the user can mend gets a message, and no traceback."""
     os.environ["MPLBACKEND"] = "Agg"
+    atexit.register(gc.freeze)  # A last collection would take a quarter of a short command's time.
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):  # Not every console can show ∫ or ².
             stream.reconfigure(errors="backslashreplace")
