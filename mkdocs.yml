@@ -17,9 +17,13 @@ validation:
 theme:
   name: readthedocs
   navigation_depth: 3
+  highlightjs: false  # Pygments colours the code, so the site needs no network.
 extra_css: [style.css]
 
 markdown_extensions:
+  - pymdownx.highlight:
+      noclasses: true
+  - pymdownx.superfences
   - toc:
       permalink: true
 
@@ -34,11 +38,12 @@ plugins:
             extensions: [docs/docstrings.py]
             members: false
             members_order: source
-            inherited_members: true
             merge_init_into_class: true
             separate_signature: true
+            show_attribute_values: false
             show_bases: false
             show_if_no_docstring: true
+            show_labels: false
             show_root_full_path: false
             show_root_heading: true
             show_source: false

@@ -14,6 +14,7 @@ from mkdocs.structure.pages import Page
 ROOT = Path(__file__).resolve().parents[1]
 FOLDER = "repository"
 LINK = re.compile(r"(?<=\]\()[^)#:\s]+(?=[#)])")
+CODE = re.compile(r"`[^`\n]+`")
 LANGUAGES = {".py": "python", ".toml": "toml"}
 
 
@@ -34,7 +35,7 @@ def listing(path: str) -> str:
     if path.endswith(".md"):
         return text
     language = LANGUAGES.get(Path(path).suffix, "text")
-    return f"---\nsearch:\n  exclude: true\n---\n# {path}\n\n````{language}\n{text}````\n"
+    return f"# {path}\n\n````{language}\n{text}````\n"
 
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:
@@ -59,4 +60,6 @@ def on_page_markdown(markdown: str, page: Page, config: MkDocsConfig, files: Fil
             return link[0]
         return posixpath.relpath(target, posixpath.dirname(here) or ".")
 
+    # In a table, code hosts need a bar in code to be escaped, and MkDocs would show the escape.
+    markdown = CODE.sub(lambda code: code[0].replace(r"\|", "|"), markdown)
     return LINK.sub(moved, markdown)

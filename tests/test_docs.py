@@ -11,7 +11,6 @@ import sys
 import tokenize
 from collections import defaultdict
 from decimal import Decimal
-from functools import reduce
 from pathlib import Path
 from pkgutil import resolve_name
 from types import ModuleType
@@ -25,7 +24,7 @@ import pdesolve as ps
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 TOKEN = re.compile(r"(?:< )?[-+]?\d+(?:\.\d*)?(?:e[-+]?\d+)?|\S")
-REFERENCE = re.compile(r"^::: (\S+)\n    options:\n      heading: ps\.(\S+)$", re.MULTILINE)
+REFERENCE = re.compile(r"^::: (\S+)$", re.MULTILINE)
 
 
 def text_of(page):
@@ -138,7 +137,6 @@ def test_links_lead_to_files(page):
 
 
 def test_the_reference_has_each_public_name():
-    entries = REFERENCE.findall("\n".join(map(text_of, (ROOT / "docs/api").glob("*.md"))))
-    assert set(ps.__all__) <= {name for _, name in entries}
-    for path, name in entries:
-        assert resolve_name(path) is reduce(getattr, name.split("."), ps)
+    paths = REFERENCE.findall("\n".join(map(text_of, (ROOT / "docs/api").glob("*.md"))))
+    listed = [(path.rpartition(".")[2], id(resolve_name(path))) for path in paths]
+    assert [name for name in ps.__all__ if (name, id(getattr(ps, name))) not in listed] == []
