@@ -20,8 +20,9 @@ _ADVICE = (
 
 @dataclass(frozen=True, eq=False)
 class Elastic:
-    """An isotropic material. Both constants may be formulas or `piecewise`.
+    """An isotropic, linear elastic material.
 
+    modulus, poisson: Young's modulus and Poisson's ratio. Both may be formulas or `piecewise`.
     plane: "stress" for a thin plate, "strain" for a long prism; none in 1D, 3D or with axisymmetry.
     """
 
@@ -43,16 +44,19 @@ class Elastic:
                 )
 
     def strain(self, displacement: Any) -> Expression:
-        """The symmetric part of the gradient."""
+        """The symmetric part of the gradient of `displacement`."""
         slopes = grad(displacement)
         return self._named("strain", displacement, (slopes + slopes.T) / 2)
 
     def stress(self, displacement: Any, thermal: Any = 0) -> Expression:
-        """thermal: the strain of free expansion in each direction, such as α (T - T₀)."""
+        """The stress matrix of a `displacement`, by Hooke's law.
+
+        thermal: the strain of free expansion in each direction, such as α (T - T₀).
+        """
         return self._named("stress", displacement, self._stresses(displacement, thermal)[0])
 
     def von_mises(self, displacement: Any, thermal: Any = 0) -> Expression:
-        """With the stress across the plane, in plane strain."""
+        """The von Mises measure of `stress`. In plane strain it counts that across the plane."""
         stress, across = self._stresses(displacement, thermal)
         size = 3 if self.plane is None and _size(displacement) > 1 else _size(displacement)
         mean = (trace(stress) + across) / 3

@@ -38,14 +38,14 @@ def unknown(name: str, size: int | None = None) -> Expression:
 
 
 def eye(size: int) -> Expression:
-    """The identity matrix. In a body of revolution it has the hoop entry too."""
+    """The identity matrix of `size` rows. In a body of revolution it has the hoop entry too."""
     if not isinstance(size, int | np.integer) or not 1 <= size <= 3:
         raise InputError(f"eye takes the dimension, 1, 2 or 3; got {size!r}.")
     return Expression("eye", detail=int(size))
 
 
 def trace(matrix: Any) -> Expression:
-    """The sum of the diagonal."""
+    """The sum of the diagonal of a square `matrix`."""
     return Expression("trace", as_expression(matrix, rank=2))
 
 
@@ -58,7 +58,7 @@ def Eq(left: Any, right: Any) -> Any:
 
 
 def laplacian(value: Any) -> Any:
-    """The sum of second derivatives. Of a SymPy expression it is a SymPy expression.
+    """The sum of the second derivatives of `value`. Of a SymPy expression it is one too.
 
     That one is Cartesian; in a body of revolution, write div(grad(expression)).
     """
@@ -66,32 +66,41 @@ def laplacian(value: Any) -> Any:
 
 
 def grad(value: Any) -> Expression:
-    """The gradient: a vector, for `div`, `dot`, `K @` or indexing. grad(w)[i, j] is ∂wᵢ/∂xⱼ."""
+    """The gradient of `value`: a vector or, of a vector w, the matrix with ∂wᵢ/∂xⱼ at [i, j]."""
     return Expression("grad", as_expression(value))
 
 
 def div(vector: Any) -> Expression:
-    """The divergence, by rows for a matrix. What stands inside it defines the flux."""
+    """The divergence of `vector`, or of each row of a matrix. Its argument defines the flux."""
     return Expression("div", as_expression(vector, rank=1))
 
 
 def dot(left: Any, right: Any) -> Expression:
-    """The scalar product, without conjugation. A callable returns one array per component."""
+    """The scalar product of `left` and `right`, without conjugation.
+
+    Each is a vector, a matrix, or a callable that returns one array per component.
+    """
     return Expression("dot", as_expression(left, rank=1), as_expression(right, rank=1))
 
 
 def diff(value: Any, *variables: Any) -> Any:
-    """A partial derivative: diff(u, x), diff(u, x, y), diff(u, x, 2) or diff(u, t)."""
+    """The partial derivative of `value` by each of the `variables` in turn.
+
+    A number repeats the one before it: diff(u, x), diff(u, x, y), diff(u, x, 2) or diff(u, t).
+    """
     return _settled(as_expression(value).diff(*variables))
 
 
 def dn(value: Any) -> Any:
-    """The derivative along the outward normal."""
+    """The derivative of `value` along the outward normal."""
     return _settled(Expression("dn", as_expression(value)))
 
 
 def piecewise(pieces: Mapping[Any, Any]) -> Expression:
-    """A value by region: {shape, name or inequality: value, ...: default}. The first match wins."""
+    """A value by region.
+
+    pieces: {shape, region name or inequality: value, ...: default}. The first match wins.
+    """
     if not isinstance(pieces, Mapping) or not pieces:
         raise InputError("piecewise takes a dict, such as {ps.Disk((0, 0), 1): 5, ...: 1}.")
     wheres, values = [], []
@@ -129,7 +138,7 @@ def gridded(values: ArrayLike, box: ArrayLike, method: str = "linear") -> Expres
 
 
 def delta(point: ArrayLike, *rest: float) -> Expression:
-    """A unit point source, as a term of the right-hand side."""
+    """A unit source at `point`, as a term of the equation: delta((1, 2)) or delta(1, 2)."""
     try:
         position = np.array((point, *rest) if rest else point, dtype=float, ndmin=1)
     except (TypeError, ValueError):

@@ -1,7 +1,7 @@
 """A versioned .npz file that holds nested plain data and arrays, without pickle.
 
 The nesting is JSON. Arrays lie end to end in three pools, so that thousands of patches do not make
-thousands of members. docs/solutions.md describes the format.
+thousands of members. docs/formats.md describes the format.
 """
 
 from __future__ import annotations

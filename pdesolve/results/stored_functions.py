@@ -1,4 +1,4 @@
-"""The function on one patch as plain data, and back. docs/solutions.md gives the formulas."""
+"""The function on one patch as plain data, and back. docs/formats.md gives the formulas."""
 
 from __future__ import annotations
 

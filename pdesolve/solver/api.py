@@ -47,9 +47,9 @@ def solve(
         dict of them by unknown. A linear problem ignores it.
     basis: "polynomial", or "prescribed" for the paper's own `RidgeFeatures` on each patch.
     form: "least_squares" or "energy"; by default whichever should be the faster.
-    activation: "gaussian" or "tanh_difference". offsets: "midpoint" or "gauss_legendre".
-        They choose the form of `patch.network`. With the polynomial basis they change the
-        solution only by rounding.
+    activation: "gaussian" or "tanh_difference".
+    offsets: "midpoint" or "gauss_legendre". With `activation`, it chooses the form of
+        `patch.network`. With the polynomial basis they change the solution only by rounding.
     layout: that of an earlier solution. Solves once on its patches, with no adaptation.
     features: solves in exactly this network, with no patches and no singular functions.
     max_memory: bytes for the solve's own arrays; by default half of what is available.
@@ -99,7 +99,11 @@ def solve_many(
     executor: Executor | None = None,
     progress: bool | None = None,
 ) -> list[Solution]:
-    """`solve` for each problem. Those that differ only in their data share one factorisation."""
+    """`solve` for each problem. Those that differ only in their data share one factorisation.
+
+    It returns a solution for each of the `problems`. `tol` and the options are those of `solve`,
+    but `max_seconds` covers all the problems together.
+    """
     options = Options(tol, activation, offsets, layout, max_memory, executor, progress, basis, form)
     deadline = deadline_of(max_seconds)
     if not isinstance(problems, Iterable):

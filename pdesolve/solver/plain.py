@@ -146,7 +146,7 @@ class ResidualSystem:
 
 
 def assemble(problem: Problem, features: RidgeFeatures) -> ResidualSystem:
-    """Apply `problem` to one feature space, for study or for your own linear algebra."""
+    """Apply `problem` to each of the `features`, for study or for your own linear algebra."""
     return ResidualSystem(problem, features)
 
 

@@ -40,9 +40,10 @@ def _anticlockwise(edges: list[Edge], signed_area: float) -> list[Edge]:
 
 
 class Rectangle(PlanarDomain):
-    """The rectangle between two corners. Its sides are `left`, `right`, `bottom` and `top`.
+    """The rectangle between the corners `lower` and `upper`, each a point (x, y).
 
-    As for every shape, `name` names the whole boundary instead.
+    Its sides are `left`, `right`, `bottom` and `top`. As for every shape, `name` names the whole
+    boundary instead.
     """
 
     def __init__(self, lower: ArrayLike, upper: ArrayLike, *, name: str | None = None) -> None:
@@ -61,7 +62,7 @@ class Rectangle(PlanarDomain):
 
 
 class Ellipse(PlanarDomain):
-    """The ellipse with semi-axes `radii` along x and y."""
+    """The ellipse about `center`, with semi-axes `radii` along x and y. `name` names its rim."""
 
     def __init__(self, center: ArrayLike, radii: ArrayLike, *, name: str | None = None) -> None:
         middle = as_point(center, 2, "An Ellipse's center")
@@ -72,7 +73,7 @@ class Ellipse(PlanarDomain):
 
 
 class Disk(PlanarDomain):
-    """The disk of this `center` and `radius`."""
+    """The disk of this `center` and `radius`. `name` names its boundary."""
 
     def __init__(self, center: ArrayLike, radius: float, *, name: str | None = None) -> None:
         middle, size = as_point(center, 2, "A Disk's center"), as_length(radius, "A Disk's radius")
@@ -98,6 +99,7 @@ class Polygon(PlanarDomain):
     """The polygon through `vertices` (n, 2), in either direction.
 
     `names` has one name, or None, for each side from the first vertex on. Equal names merge.
+    `name` names the whole boundary instead.
     """
 
     def __init__(
@@ -167,9 +169,10 @@ def _polygon_sides(points: list[complex], names: Any, name: str | None) -> list[
 
 
 class Curve(PlanarDomain):
-    """The inside of the closed curve (x(t), y(t)), given as SymPy expressions.
+    """The inside of the closed curve (`x_of_t`, `y_of_t`), given as SymPy expressions.
 
     `parameter` is (t, start, stop). Corners may be written with Abs, Min, Max or Piecewise.
+    `name` names the curve.
     """
 
     def __init__(

@@ -25,7 +25,10 @@ from pdesolve.geometry.planar.overlay import Filling, overlay
 
 
 class Segment:
-    """The line from `a` to `b`. `domain - Segment(a, b)` has a slit there, with two faces."""
+    """The line from `a` to `b`. `domain - Segment(a, b)` has a slit there, with two faces.
+
+    name: the boundary name of both faces.
+    """
 
     def __init__(self, a: ArrayLike, b: ArrayLike, name: str | None = None) -> None:
         start, stop = as_point(a, 2, "A Segment's start"), as_point(b, 2, "A Segment's end")
