@@ -34,6 +34,8 @@ _ABOVE = 3.5
 """The shift, over the typical frequency."""
 _PROBES = 6
 """At about twice so many times the residuals are read."""
+_JUST_BEFORE = 1 - 1e-14
+"""At a time when data switch, the solution and its rates belong to the data from before."""
 
 
 class Motion(Level):
@@ -57,7 +59,7 @@ class Motion(Level):
         self.scales = setup.scales(setup.sizes(tables, self.states(_spread(len(setup.times), 40))))
         data, missed = [], Terms()
         for time in probes if setup.has_timed_data else probes[:1]:
-            setup.model.move_to(time, 0.0)
+            setup.model.move_to(_JUST_BEFORE * time, 0.0)
             data.append(form.residual(self._level, own := Terms()).jumps)
             missed = {slot: np.maximum(each, missed.get(slot, 0)) for slot, each in own.items()}
         inside, jumps, _ = pencil.residual(at)
@@ -227,9 +229,10 @@ class Projection(Pairs[Motion]):
             small = {k: basis.conj().T @ (each @ basis) for k, each in pencil.parts.items()}
             begin = np.linalg.solve(small[order], basis.conj().T @ moments).T.ravel()
             matrices = [small.get(k, 0 * small[0]) for k in range(order + 1)]
+            loads = basis.conj().T @ panels.shapes
             with np.errstate(all="ignore"):
                 rates, frequency = response(
-                    matrices, basis.conj().T @ panels.shapes, panels, begin, times, setup.tol
+                    matrices, loads, panels, begin, _JUST_BEFORE * times, setup.tol
                 )
             rates = rates if np.iscomplexobj(basis) else [each.real for each in rates]
             if not np.isfinite(rates[0]).all() or abs(rates[0]).max() > 1e140:

@@ -1,0 +1,273 @@
+"""Problems of heat transfer in SI units. Each gives rows of (what, value, reference, allowed)."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import sympy as sp
+from scipy import integrate, optimize, sparse, special
+
+import pdesolve as ps
+from pdesolve import diff, div, dn, dot, grad, t, u, x, y
+
+CASES = {}
+SECONDS = 40
+STEFAN = 5.670374e-8
+DAY = 86400.0
+YEAR = 365.25 * DAY
+
+
+def case(function):
+    CASES[function.__name__] = function
+    return function
+
+
+def lines(rate, start, times):
+    """(times, nodes): the method of lines, where each node sees only its neighbours."""
+    pattern = sparse.diags([1.0, 1.0, 1.0], [-1, 0, 1], (len(start),) * 2)
+    options = {"t_eval": times, "rtol": 1e-8, "atol": 1e-8, "jac_sparsity": pattern}
+    return integrate.solve_ivp(rate, (0, times[-1]), start, "BDF", **options).y.T
+
+
+def similar(conductivity, capacity, wall, far, reach):
+    """T and k T' of s = x / sqrt(t), in a half space whose wall is held from t = 0."""
+
+    def shot(flux):
+        def slopes(s, state):
+            slope = state[1] / conductivity(state[0])
+            return slope, -s / 2 * capacity(state[0]) * slope
+
+        options = {"rtol": 1e-10, "atol": 1e-10, "dense_output": True, "max_step": reach / 500}
+        return integrate.solve_ivp(slopes, (0, reach), (wall, flux), **options).sol
+
+    typical = conductivity(wall) * (far - wall) / reach
+    return shot(optimize.brentq(lambda q: shot(q)(reach)[0] - far, typical / 10, typical * 300))
+
+
+def command(text, *arguments):
+    """What the command line prints as JSON for a problem file."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "case.toml").write_text(text)
+        words = [sys.executable, "-m", "pdesolve", arguments[0], "case.toml", *arguments[1:]]
+        done = subprocess.run([*words, "--json"], cwd=folder, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    return json.loads(done.stdout)
+
+
+@case
+def cartridge_heater():
+    """A ceramic core heats up in a steel sheath, across a contact, and the sheath radiates."""
+    a, b, resistance, power, times = 4e-3, 5e-3, 5e-4, 2e7, [5, 30, 120, 600]
+    core = ps.Rectangle((0, 0), (a, 0.02))
+    k, c = ps.piecewise({core: 3, ...: 16}), ps.piecewise({core: 2.7e6, ...: 3.9e6})
+    problem = ps.Problem(
+        c * diff(u, t) == div(k * grad(u)) + ps.piecewise({core: power, ...: 0}),
+        ps.Rectangle((0, 0), (b, 0.02)),
+        {"right": -k * dn(u) == 0.8 * STEFAN * (u**4 - 293.0**4), ...: dn(u) == 0},
+        axisymmetric=True,
+        interfaces={core: ps.contact(resistance)},
+    )
+    history = ps.evolve(problem, 293, times, max_seconds=SECONDS)
+
+    r = np.r_[np.linspace(0, a, 201), np.linspace(a, b, 51)]
+    faces = np.r_[0, (r[1:] + r[:-1]) / 2, b]
+    volumes, inner = np.diff(faces**2) / 2, np.arange(len(r)) <= 200
+    gaps = np.diff(r) / np.where(inner[1:], 3, 16)
+    gaps[200] = resistance
+
+    def rate(_, T):
+        flows = np.r_[0, faces[1:-1] * np.diff(T) / gaps, -b * 0.8 * STEFAN * (T[-1] ** 4 - 293**4)]
+        return (np.diff(flows) / volumes + power * inner) / np.where(inner, 2.7e6, 3.9e6)
+
+    rises = lines(rate, np.full(len(r), 293.0), times) - 293
+    lost = 2 * np.pi * b * 0.02 * 0.8 * STEFAN * ((rises[-1, -1] + 293) ** 4 - 293**4)
+    return [
+        ("peak at 30 s", history[1].max() - 293, rises[1, 0], 1e-3),
+        ("sheath at 120 s", history[2].mean(u, "right") - 293, rises[2, -1], 1e-3),
+        ("radiated at 600 s", -history[3].flux("right"), lost, 1e-3),
+    ]
+
+
+@case
+def radiator_sweep():
+    """The heat that a fin radiates to deep space, for twelve temperatures of its root."""
+    k, thickness, length = 167, 1e-3, 0.4
+    loss = 2 * 0.85 * STEFAN / thickness
+
+    def fin(root):
+        bc = {"left": u == root, "right": dn(u) == 0}
+        return ps.Problem(div(k * grad(u)) == loss * (u**4 - 3**4), ps.Interval(0, length), bc)
+
+    def reference(root):
+        def slopes(_, s):
+            return np.array([s[1], loss / k * (s[0] ** 4 - 81)])
+
+        mesh = np.linspace(0, length, 200)
+        start = np.array([root + 0 * mesh, 0 * mesh])
+        ends = lambda a, b: np.array([a[0] - root, b[1]])  # noqa: E731
+        return -k * integrate.solve_bvp(slopes, ends, mesh, start, tol=1e-7, max_nodes=1e5).y[1, 0]
+
+    roots = np.linspace(250, 1100, 12)
+    found = ps.sweep(fin, roots, measure=lambda s: s.flux("left"))
+    return [(f"heat at {T:.0f} K", q, reference(T), 1e-5) for T, q in zip(roots, found)]
+
+
+@case
+def fuse_link():
+    """Joule heat in a notched link under Wiedemann and Franz's law: Kohlrausch gives the peak."""
+    V, T, lorenz, volts = ps.unknown("V"), ps.unknown("T"), 2.44e-8, 0.25
+    sigma = 5.96e7 / (1 + 0.0039 * (T - 293))
+    link = ps.Rectangle((0, 0), (6e-3, 2e-3)) - ps.Disk((3e-3, 2e-3), 1.4e-3)
+    equations = [
+        div(sigma * grad(V)) == 0,
+        -div(lorenz * sigma * T * grad(T)) == sigma * dot(grad(V), grad(V)),
+    ]
+    bc = {
+        "left": [V == 0, T == 293],
+        "right": [V == volts, T == 293],
+        ...: [dn(V) == 0, dn(T) == 0],
+    }
+    found = ps.solve(ps.Problem(equations, link, bc), max_seconds=SECONDS)
+    return [
+        ("peak", found.max(T), np.sqrt(293**2 + volts**2 / (4 * lorenz)), 1e-5),
+        ("heat out", -found.flux(("left", "right"), of=T), volts * found.flux("right", of=V), 3e-5),
+    ]
+
+
+@case
+def frost_depth():
+    """Wet soil freezes for 60 days, with the latent heat as an apparent capacity."""
+
+    def properties(T, lib):
+        thawed = (1 + lib.tanh((T - 272.65) / 0.25)) / 2
+        return 2.2 - 0.7 * thawed, 1.9e6 + 0.9e6 * thawed + 1e8 * 8 * thawed * (1 - thawed)
+
+    k, c = properties(u, sp)
+    bc = {"left": u == 258.15, "right": dn(u) == 0}
+    problem = ps.Problem(c * diff(u, t) == div(k * grad(u)), ps.Interval(0, 15), bc)
+    history = ps.evolve(problem, 278.15, [10 * DAY, 60 * DAY], max_seconds=SECONDS)
+    exact = similar(
+        lambda T: properties(T, np)[0], lambda T: properties(T, np)[1], 258.15, 278.15, 7e-3
+    )
+    root = np.sqrt(60 * DAY)
+    depth = root * optimize.brentq(lambda s: exact(s)[0] - 272.65, 0, 7e-3)
+    return [
+        ("depth", history[1].integrate(sp.Heaviside(272.65 - u)), depth, 2e-3),
+        ("cooling at 0.5 m", 278.15 - history[1](0.5), 278.15 - exact(0.5 / root)[0], 1e-3),
+        ("heat drawn", -history[1].flux("left"), exact(0)[1] / root, 2e-3),
+    ]
+
+
+@case
+def cryostat_neck():
+    """A thin steel tube from 300 K to 4.2 K, with k(T) from a table; saved and loaded."""
+    points = [4, 6, 10, 20, 40, 80, 150, 300]
+    k = ps.table(points, [0.27, 0.47, 0.9, 2.2, 4.7, 8.3, 11.5, 15.3])
+    tube = ps.Rectangle((0.025, 0), (0.0255, 0.3))
+    bc = {"bottom": u == 4.2, "top": u == 300, ...: dn(u) == 0}
+    problem = ps.Problem(div(k(u) * grad(u)) == 0, tube, bc, axisymmetric=True)
+    found = ps.solve(problem, max_seconds=SECONDS)
+
+    def potential(T):
+        return integrate.quad(k, 4.2, T, points=[p for p in points if 4.2 < p < T])[0]
+
+    middle = optimize.brentq(lambda T: potential(T) - potential(300) / 2, 5, 300)
+    with tempfile.TemporaryDirectory() as folder:
+        found.save(Path(folder, "neck.npz"))
+        found.export(Path(folder, "neck.vtu"), fields={"q": -k(u) * grad(u)})
+        loaded = ps.load(Path(folder, "neck.npz"))
+    leak = np.pi * (0.0255**2 - 0.025**2) / 0.3 * potential(300)
+    return [
+        ("leak", -found.flux("bottom"), leak, 2e-5),
+        ("leak, loaded", loaded.integrate(k(u) * dn(u), "top"), leak, 2e-5),
+        ("middle", loaded(0.0252, 0.15), middle, 1e-5),
+    ]
+
+
+@case
+def furnace_tube():
+    """A tube from a STEP file, with hot gas inside and radiation outside."""
+    from OCP.BRepAlgoAPI import BRepAlgoAPI_Cut
+    from OCP.BRepPrimAPI import BRepPrimAPI_MakeCylinder
+    from OCP.STEPControl import STEPControl_AsIs, STEPControl_Writer
+
+    outer, bore = (BRepPrimAPI_MakeCylinder(radius, 100).Solid() for radius in (40, 25))
+    with tempfile.TemporaryDirectory() as folder:
+        writer = STEPControl_Writer()
+        writer.Transfer(BRepAlgoAPI_Cut(outer, bore).Shape(), STEPControl_AsIs)
+        writer.Write(f"{folder}/tube.step")
+        tube = ps.read_domain(f"{folder}/tube.step", unit="m")
+    inside, outside, k = ps.face((0.025, 0, 0.05)), ps.face((0.04, 0, 0.05)), 2.5
+    bc = {
+        inside: k * dn(u) == 150 * (1400 - u),
+        outside: k * dn(u) == 0.9 * STEFAN * (300**4 - u**4),
+        ...: dn(u) == 0,
+    }
+    found = ps.solve(ps.Problem(div(k * grad(u)) == 0, tube, bc), max_seconds=SECONDS)
+    resistance = 1 / (150 * 0.025) + np.log(40 / 25) / k
+    skin = optimize.brentq(
+        lambda T: (1400 - T) / resistance - 0.04 * 0.9 * STEFAN * (T**4 - 300**4), 300, 1400
+    )
+    return [
+        ("heat", found.flux(inside), 0.2 * np.pi * (1400 - skin) / resistance, 1e-2),
+        ("skin", found.mean(u, outside), skin, 1e-3),
+    ]
+
+
+@case
+def laser_pulse():
+    """A pulse of 100 ns on a spot of 10 microns, on a wafer of silicon."""
+    k, c, w, power, pulse = 148, 1.66e6, 10e-6, 5.0, 100e-9
+    beam = power / (np.pi * w**2) * sp.exp(-(x**2) / w**2) * sp.Heaviside(pulse - t)
+    wafer = ps.Rectangle((0, -500e-6), (2e-3, 0))
+    bc = {"top": k * dn(u) == beam, ...: u == 300}
+    problem = ps.Problem(c * diff(u, t) == div(k * grad(u)), wafer, bc, axisymmetric=True)
+    history = ps.evolve(problem, 300, [50e-9, 100e-9, 1e-6], max_seconds=SECONDS)
+
+    def rise(time):
+        return power / (k * w * np.pi**1.5) * np.arctan(2 * np.sqrt(k / c * time) / w)
+
+    return [
+        ("peak", history[1].max() - 300, rise(pulse), 1e-3),
+        ("later", history[2](0, 0) - 300, rise(1e-6) - rise(0.9e-6), 3e-3),
+        ("energy", c * history[2].integrate(u - 300), power * pulse, 1e-3),
+    ]
+
+
+@case
+def seasons_in_the_ground():
+    """Twenty years of the yearly wave over a geothermal flux, from the command line."""
+    text = """
+        equation = "2.2e6*diff(u, t) = div(1.8*grad(u))"
+        domain = "Interval(0, 100)"
+        initial = "283 + 0.065/1.8*x + 12*exp(-x/d)*sin(-x/d)"
+        times = ["19.25*year", "20*year"]
+        parameters = { year = "365.25*86400", d = "sqrt(1.8/2.2e6*year/pi)" }
+        boundary = { left = "u = 283 + 12*sin(2*pi*t/year)", right = "1.8*dn(u) = 0.065" }
+        outputs = { cellar = "u(3) - 283", loss = "flux('left')" }
+    """
+    printed = command(text, "solve", "--max-seconds", str(SECONDS))
+    summer, spring = (each["outputs"] for each in printed["times"])
+    d = np.sqrt(1.8 / 2.2e6 * YEAR / np.pi)
+    return [
+        ("cellar", summer["cellar"], 0.065 / 1.8 * 3 + 12 * np.exp(-3 / d) * np.cos(3 / d), 1e-3),
+        ("loss", spring["loss"], 1.8 * 12 / d - 0.065, 2e-3),
+    ]
+
+
+@case
+def transistor_hot_spot():
+    """A source of 2 microns on a die of 1 mm, with k(T), and its peak as the goal."""
+    k, half, width, depth, q = 148 * (300 / u) ** 1.3, 1e-6, 500e-6, 300e-6, 4e9
+    die = ps.Rectangle((0, 0), (width, depth))
+    bc = {"bottom": u == 300, ps.Eq(y, depth) & (x < half): k * dn(u) == q, ...: dn(u) == 0}
+    problem = ps.Problem(div(k * grad(u)) == 0, die, bc)
+    found = ps.solve(problem, goals=[lambda s: s(0, depth) - 300], max_seconds=SECONDS)
+    m = np.pi / width * np.arange(1, 4_000_000)
+    potential = q / width * (half * depth + 2 * np.sum(np.sin(m * half) * np.tanh(m * depth) / m**2))
+    peak = 300 * (1 - 0.3 * potential / (148 * 300)) ** (-1 / 0.3)
+    return [("rise", found(0, depth) - 300, peak - 300, 1e-6)]
