@@ -163,3 +163,112 @@ def etalon():
     found = ps.solve(problem, max_seconds=SECONDS)
     exact = 1 / (1 + ((n**2 - 1) / (2 * n) * np.sin(k * n * thickness)) ** 2)
     return [("transmission", abs(found(thickness + 5e-6)) ** 2, exact, 1e-5)]
+
+
+@case
+def lamination():
+    """Eddy currents in a sheet of saturating steel at 400 Hz, with its flux given."""
+    half, sigma, omega, peak, n = 0.25e-3, 2e6, 800 * np.pi, 1.6, 200
+    slope = diff(u, x)
+    field = 100 * slope + 80 * slope**9
+    bc = {"left": u == 0, "right": u == peak * half * sp.sin(omega * t)}
+    problem = ps.Problem(sigma * diff(u, t) == diff(field, x), ps.Interval(0, half), bc)
+    times = np.array([0.25, 0.6, 1.1]) / 400
+    history = ps.evolve(problem, 0, times, max_seconds=SECONDS)
+
+    def rate(time, A):
+        b = np.diff(np.r_[0, A, peak * half * np.sin(omega * time)]) * n / half
+        return np.diff(100 * b + 80 * b**9) * n / half / sigma
+
+    options = {"t_eval": times, "rtol": 1e-8, "atol": 1e-13}
+    exact = integrate.solve_ivp(rate, (0, times[-1]), np.zeros(n - 1), "LSODA", **options).y
+    return [(f"A at {s}", history[i](half / 2), exact[99, i], 1e-3) for i, s in enumerate(times)]
+
+
+@case
+def slab_waveguide():
+    """The guided modes of 220 nm of silicon in oxide, as the lowest values of -beta squared."""
+    half, k = 110e-9, 2 * np.pi / 1.55e-6
+    n = ps.piecewise({ps.Interval(-half, half): 3.476, ...: 1.444})
+    equation = -div(grad(u) / n**2) - k**2 * u == ps.eigenvalue * u / n**2
+    modes = ps.eigen(ps.Problem(equation, ps.Interval(-5e-6, 5e-6), u == 0), 1, max_seconds=SECONDS)
+
+    def mismatch(beta):
+        p, q = np.sqrt((3.476 * k) ** 2 - beta**2), np.sqrt(beta**2 - (1.444 * k) ** 2)
+        return p * np.sin(p * half) / 3.476**2 - q * np.cos(p * half) / 1.444**2
+
+    return [("TM0", -modes.values[0], roots(mismatch, 1.45 * k, 3.47 * k)[-1] ** 2, 1e-6)]
+
+
+@case
+def pillbox_cavity():
+    """The monopole modes of an accelerating cavity, from its azimuthal magnetic field."""
+    a, length = 0.0883, 0.1
+    equation = -laplacian(u) + u / x**2 == MU * EPSILON * ps.eigenvalue**2 * u
+    bc = {"right": dn(u) + u / x == 0, ...: dn(u) == 0}
+    problem = ps.Problem(equation, ps.Rectangle((0, 0), (a, length)), bc, axisymmetric=True)
+    modes = ps.eigen(problem, 5, max_seconds=SECONDS)
+    waves = np.hypot(special.jn_zeros(0, 4)[:, None] / a, np.arange(5) * np.pi / length)
+    exact = np.sort(waves.ravel()) / np.sqrt(MU * EPSILON)
+    return [(f"mode {i}", modes.values[i], exact[i], 1e-6) for i in range(5)]
+
+
+@case
+def ring_over_a_plate():
+    """The loss in a thick aluminium plate under a current ring at 100 kHz, after Dodd and Deeds."""
+    a, lift, sigma, omega = 5e-3, 1e-3, 3.5e7, 2e5 * np.pi
+    conductivity = ps.piecewise({y < 0: sigma, ...: 0})
+    ring = 2 * np.pi * a * MU * ps.delta((a, lift))
+    equation = -laplacian(u) + u / x**2 + 1j * omega * MU * conductivity * u == ring
+    space = ps.Rectangle((0, -0.01), (0.5, 0.5))
+    found = ps.solve(ps.Problem(equation, space, u == 0, axisymmetric=True), max_seconds=SECONDS)
+
+    def reflected(k):
+        inner = np.sqrt(k**2 + 1j * omega * MU * sigma)
+        return (special.j1(k * a) ** 2 * np.exp(-2 * k * lift) * (k - inner) / (k + inner)).imag
+
+    exact = -omega * np.pi * MU * a**2 / 2 * integrate.quad(reflected, 0, 2e4, limit=500)[0]
+    return [("loss", found.integrate(conductivity * omega**2 * abs(u) ** 2 / 2), exact, 1e-4)]
+
+
+@case
+def cable_under_direct_voltage():
+    """The field of a 320 kV cable, whose conductivity rises with temperature and with the field."""
+    V, T, a, b = ps.unknown("V"), ps.unknown("T"), 0.02, 0.04
+    field = sp.sqrt(dot(grad(V), grad(V)))
+    sigma = 1e-16 * sp.exp(0.084 * (T - 273) + 6.45e-8 * field)
+    wall = ps.Disk((0, 0), b) - ps.Disk((0, 0), a, name="core")
+    bc = {"core": [V == 320e3, T == 343], ...: [V == 0, T == 323]}
+    problem = ps.Problem([div(sigma * grad(V)) == 0, div(0.3 * grad(T)) == 0], wall, bc)
+    found = ps.solve(problem, max_seconds=SECONDS)
+
+    def stress(r, leak):
+        cold = 1e-16 * np.exp(0.084 * (70 - 20 * np.log(r / a) / np.log(b / a)))
+        return special.lambertw(6.45e-8 * leak / (2 * np.pi * r * cold)).real / 6.45e-8
+
+    leak = optimize.brentq(
+        lambda leak: integrate.quad(stress, a, b, (leak,))[0] - 320e3, 1e-10, 1e-4, xtol=1e-20
+    )
+    return [
+        ("leak", found.flux("core", of=V), leak, 2e-5),
+        ("greatest field", found.max(field), stress(b, leak), 1e-4),
+    ]
+
+
+@case
+def pn_junction():
+    """The equilibrium of an abrupt silicon junction, with exponentials over 16 decades."""
+    thermal, q, intrinsic, epsilon = 0.025852, 1.602e-19, 1e16, 11.7 * EPSILON
+    doping = ps.piecewise({x < 0: -1e24, ...: 1e22})
+    low, high = thermal * np.arcsinh(np.array([-1e24, 1e22]) / (2 * intrinsic))
+    equation = -div(epsilon * grad(u)) == q * (doping - 2 * intrinsic * sp.sinh(u / thermal))
+    problem = ps.Problem(equation, ps.Interval(-2e-6, 5e-6), {"left": u == low, "right": u == high})
+    found = ps.solve(problem, max_seconds=SECONDS)
+
+    def energy(v, bulk, density):
+        carriers = 2 * intrinsic * thermal * (np.cosh(v / thermal) - np.cosh(bulk / thermal))
+        return carriers - density * (v - bulk)
+
+    middle = optimize.brentq(lambda v: energy(v, low, -1e24) - energy(v, high, 1e22), low, high)
+    field = np.sqrt(2 * q / epsilon * energy(middle, high, 1e22))
+    return [("u", found(0), middle, 1e-5), ("field", found.max(diff(u, x)), field, 1e-3)]

@@ -71,3 +71,105 @@ def landfill_plume():
     mass = integrate.quad(exact, 0, 1000, points=[450])[0]
     rows = [(f"at {s} m", history[-1](s), exact(s), 1e-3) for s in (400, 450, 470)]
     return [*rows, ("mass", history[-1].integrate(u), mass, 1e-4)]
+
+
+@case
+def rain_on_dry_loam():
+    """Richards' equation with van Genuchten's curves, for a day of infiltration."""
+    Ks, alpha, n, cells = 2.9e-6, 3.6, 1.56, 2000
+    m = 1 - 1 / n
+
+    def soil(h):
+        saturation = (1 + (-alpha * h) ** n) ** -m
+        K = Ks * saturation**0.5 * (1 - (1 - saturation ** (1 / m)) ** m) ** 2
+        return K, 0.352 * alpha * m * n * (-alpha * h) ** (n - 1) * saturation ** (1 + 1 / m)
+
+    K, C = soil(u)
+    equation = C * diff(u, t) == diff(K * (diff(u, x) + 1), x)
+    problem = ps.Problem(equation, ps.Interval(-1, 0), {"left": u == -5, "right": u == -0.1})
+    history = ps.evolve(problem, -5, [DAY / 4, DAY], max_seconds=SECONDS)
+
+    def flows(h):
+        h = np.r_[-5, h, -0.1]
+        return soil((h[1:] + h[:-1]) / 2)[0] * (np.diff(h) * cells + 1)
+
+    options = {"rtol": 1e-7, "atol": 1e-8, "lband": 1, "uband": 1, "t_eval": [DAY]}
+    exact = integrate.solve_ivp(
+        lambda _, h: np.diff(flows(h)) * cells / soil(h)[1],
+        (0, DAY),
+        np.full(cells - 1, -5.0),
+        "LSODA",
+        **options,
+    ).y[:, 0]
+    return [
+        ("head at 10 cm", history[1](-0.1), exact[1799], 1e-2),
+        ("infiltration", history[1].flux("right"), flows(exact)[-1], 5e-3),
+    ]
+
+
+@case
+def slug_test():
+    """A well's own storage as a rate in its condition, against Cooper's integral."""
+    T, S, a, times = 1e-4, 1e-4, 0.05, [5, 30, 120]
+    bc = {"left": T * dn(u) == -a / 2 * diff(u, t), "right": u == 0}
+    equation = S * x * diff(u, t) == diff(T * x * diff(u, x), x)
+    start = sp.exp(-(x - a) / 1e-4)
+    problem = ps.Problem(equation, ps.Interval(a, 500), bc)
+    history = ps.evolve(problem, start, times, max_seconds=SECONDS)
+
+    def level(time):
+        def term(z):
+            z = np.exp(z)
+            first = z * special.j0(z) - 2 * S * special.j1(z)
+            second = z * special.y0(z) - 2 * S * special.y1(z)
+            return np.exp(-T * time / (a**2 * S) * z**2) / (first**2 + second**2)
+
+        return 8 * S / np.pi**2 * integrate.quad(term, -20, 2, limit=400)[0]
+
+    return [(f"level at {s} s", history[i](a), level(s), 1e-3) for i, s in enumerate(times)]
+
+
+@case
+def leaky_layers():
+    """A well in the lower of two aquifers, 5 km wide and 50 m thick, with clay between them."""
+    sand, clay, pumped = 3e-4, 1e-9, 0.01
+    K = ps.piecewise({y > 20: clay, ...: sand})
+    bc = {
+        "top": u == 40,
+        "right": u == 40,
+        ps.Eq(x, 0.1) & (y < 20): K * dn(u) == -pumped / (2 * np.pi * 0.1 * 20),
+        ...: dn(u) == 0,
+    }
+    section = ps.Rectangle((0.1, 0), (5e4, 25))
+    problem = ps.Problem(div(K * grad(u)) == 0, section, bc, axisymmetric=True)
+    found = ps.solve(problem, max_seconds=SECONDS)
+    reach = np.sqrt(sand * 20 * 5 / clay)
+    exact = pumped / (2 * np.pi * sand * 20) * special.k0(100 / reach)
+    return [
+        ("drawdown", 40 - found(100, 10), exact, 1e-4),
+        ("recharge", found.flux(("top", "right")), pumped, 2e-5),
+    ]
+
+
+@case
+def bank_storage():
+    """Boussinesq: a river rises by 4 m beside a thin unconfined aquifer."""
+    K, porosity, times = 1e-4, 0.2, np.array([1, 10, 100]) * DAY
+    equation = porosity * diff(u, t) == div(K * u * grad(u))
+    bc = {"left": u == 5, ...: dn(u) == 0}
+    problem = ps.Problem(equation, ps.Rectangle((0, 0), (2000, 500)), bc)
+    history = ps.evolve(problem, 1, times, max_seconds=SECONDS)
+
+    def shot(flux):
+        def slopes(s, state):
+            slope = state[1] / (K * max(state[0], 0.1))
+            return slope, -s / 2 * porosity * slope
+
+        return integrate.solve_ivp(slopes, (0, 0.4), (5, flux), rtol=1e-10, atol=1e-14).y[0, -1] - 1
+
+    flux = optimize.brentq(shot, -0.05, -1e-3)
+    return [
+        ("stored", porosity * history[2].integrate(u - 1), -1000 * flux * times[2] ** 0.5, 1e-3),
+        ("inflow", history[1].flux("left"), -500 * flux / times[1] ** 0.5, 1e-3),
+        ("first inflow", history[0].flux("left"), -500 * flux / times[0] ** 0.5, 1e-3),
+    ]

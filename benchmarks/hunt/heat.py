@@ -47,6 +47,15 @@ def similar(conductivity, capacity, wall, far, reach):
     return shot(optimize.brentq(lambda q: shot(q)(reach)[0] - far, typical / 10, typical * 300))
 
 
+def inverted(transform, time, count=24):
+    """The inverse of a Laplace transform, on Talbot's contour."""
+    angles, r = np.pi * np.arange(1, count) / count, 0.4 * count / time
+    cot = 1 / np.tan(angles)
+    s = np.r_[r, r * angles * (cot + 1j)]
+    weights = np.r_[0.5, 1 + 1j * (angles + (angles * cot - 1) * cot)]
+    return r / count * (np.exp(time * s) * transform(s) * weights).real.sum()
+
+
 def command(text, *arguments):
     """What the command line prints as JSON for a problem file."""
     with tempfile.TemporaryDirectory() as folder:
@@ -271,3 +280,147 @@ def transistor_hot_spot():
     potential = q / width * (half * depth + 2 * np.sum(np.sin(m * half) * np.tanh(m * depth) / m**2))
     peak = 300 * (1 - 0.3 * potential / (148 * 300)) ** (-1 / 0.3)
     return [("rise", found(0, depth) - 300, peak - 300, 1e-6)]
+
+
+@case
+def quenched_ball():
+    """A steel ball falls into water, with a boiling curve from a table as its condition."""
+    R, k, c, times = 0.02, 30, 4.5e6, [5, 20, 40, 60]
+    boiling = ps.table([300, 373, 400, 450, 550, 700, 1150], [0, 1e5, 8e5, 2e6, 6e5, 2e5, 4e5])
+    ball = ps.Disk((0, 0), R) & ps.Rectangle((0, -1), (1, 1))
+    bc = -k * dn(u) == boiling(u)
+    problem = ps.Problem(c * diff(u, t) == div(k * grad(u)), ball, bc, axisymmetric=True)
+    history = ps.evolve(problem, 1120, times, max_seconds=SECONDS)
+    r = np.linspace(0, R, 401)
+    faces = np.r_[0, (r[1:] + r[:-1]) / 2, R]
+
+    def rate(_, T):
+        flows = faces**2 * np.r_[0, k * np.diff(T) / np.diff(r), -boiling(T[-1])]
+        return np.diff(flows) / np.diff(faces**3 / 3) / c
+
+    exact = lines(rate, np.full(len(r), 1120.0), times)
+    rows = [(f"core at {s} s", history[i](0, 0), exact[i, 0], 1e-3) for i, s in enumerate(times)]
+    return [*rows, ("heat", -history[1].flux(...), 4 * np.pi * R**2 * boiling(exact[1, -1]), 1e-3)]
+
+
+@case
+def wall_in_a_fire():
+    """Concrete under the standard fire for two hours, with moisture in its capacity."""
+    times, n = [600, 1800, 7200], 1600
+    k = ps.table([20, 200, 600, 1200], [1.95, 1.55, 0.91, 0.6])
+    c = ps.table([20, 99, 105, 115, 200, 400, 1200], [2.07, 2.07, 4.6, 4.6, 2.25, 2.4, 2.23])
+
+    def gain(T, time, lib):
+        gas = 20 + 345 * lib.log(8 * time / 60 + 1) / np.log(10)
+        return 25 * (gas - T) + 0.7 * STEFAN * ((gas + 273) ** 4 - (T + 273) ** 4)
+
+    bc = {"left": k(u) * dn(u) == gain(u, t, sp), "right": k(u) * dn(u) == 9 * (20 - u)}
+    problem = ps.Problem(1e6 * c(u) * diff(u, t) == div(k(u) * grad(u)), ps.Interval(0, 0.2), bc)
+    history = ps.evolve(problem, 20, times, max_seconds=SECONDS)
+    widths = np.r_[0.5, np.ones(n - 1), 0.5] * 0.2 / n
+
+    def rate(time, T):
+        inner = k((T[1:] + T[:-1]) / 2) * np.diff(T) * n / 0.2
+        return np.diff(np.r_[-gain(T[0], time, np), inner, 9 * (20 - T[-1])]) / widths / 1e6 / c(T)
+
+    exact = lines(rate, np.full(n + 1, 20.0), times)
+    return [
+        ("face", history[0].max(), exact[0, 0], 1e-3),
+        ("reinforcement", history[2](0.03), exact[2, 240], 1e-3),
+        ("heat in", history[2].flux("left"), gain(exact[2, 0], 7200, np), 1e-3),
+    ]
+
+
+@case
+def freeze_pipe():
+    """Ground freezes round a pipe for a month, as a body of revolution with latent heat."""
+
+    def properties(T, lib):
+        latent = 1.2e8 * lib.exp(-(((T + 1) / 0.5) ** 2)) / (0.5 * np.sqrt(np.pi))
+        return 1.9 - 0.4 * lib.tanh((T + 1) / 0.5), 2.4e6 + latent
+
+    k, c = properties(u, sp)
+    ground, times = ps.Rectangle((0.05, 0), (10, 1)), [DAY, 30 * DAY]
+    bc = {"left": u == -25, ...: dn(u) == 0}
+    problem = ps.Problem(c * diff(u, t) == div(k * grad(u)), ground, bc, axisymmetric=True)
+    history = ps.evolve(problem, 10, times, max_seconds=SECONDS)
+    r = np.geomspace(0.05, 10, 1201)
+    faces = np.r_[r[0], np.sqrt(r[1:] * r[:-1]), r[-1]]
+
+    def flows(T):
+        return properties((T[1:] + T[:-1]) / 2, np)[0] * np.diff(T) / np.diff(np.log(r))
+
+    def rate(_, T):
+        gains = np.diff(np.r_[flows(T), 0]) / np.diff(faces**2 / 2)[1:]
+        return np.r_[0, gains / properties(T[1:], np)[1]]
+
+    exact = lines(rate, np.r_[-25, np.full(1200, 10.0)], times)[1]
+    return [
+        ("at 0.3 m", history[1](0.3, 0.5), np.interp(0.3, r, exact), 2e-3),
+        ("cooling power", -history[1].flux("left"), 2 * np.pi * flows(exact)[0], 1e-3),
+    ]
+
+
+@case
+def pulsed_power_module():
+    """A chip, solder and copper under 50 pulses, read at the end of pulses and pauses."""
+    edges, ks, cs = [0, 2e-4, 2.5e-4, 3.25e-3], [120, 50, 390], [1.7e6, 1.6e6, 3.4e6]
+    layers = [ps.Interval(a, b) for a, b in zip(edges, edges[1:])]
+    k, c = (ps.piecewise(dict(zip(layers, each))) for each in (ks, cs))
+    power = ps.piecewise({sp.Mod(t, 0.02) < 0.005: 4e6, ...: 0})
+    bc = {"left": k * dn(u) == power, "right": k * dn(u) == 2e4 * (338 - u)}
+    problem = ps.Problem(c * diff(u, t) == div(k * grad(u)), ps.Interval(0, edges[-1]), bc)
+    times = np.array([0.005, 0.02, 0.985, 1.0])
+    history = ps.evolve(problem, 338, times, max_seconds=SECONDS)
+
+    def impedance(s):
+        found = 1 / 2e4
+        for width, k, c in zip(np.diff(edges)[::-1], ks[::-1], cs[::-1]):
+            own, slope = 1 / np.sqrt(s * c * k), np.tanh(width * np.sqrt(s * c / k))
+            found = own * (found + own * slope) / (own + found * slope)
+        return found
+
+    def step(time):
+        return inverted(lambda s: 4e6 * impedance(s) / s, time) if time > 1e-9 else 0
+
+    def rise(time):
+        return sum(step(time - on) - step(time - on - 0.005) for on in 0.02 * np.arange(50))
+
+    return [(f"at {s} s", history[i](0) - 338, rise(s), 1e-3) for i, s in enumerate(times)]
+
+
+@case
+def moving_torch():
+    """A Gaussian torch crosses a thin steel sheet at 5 mm/s, against its Green's function."""
+    k, c, w, v, power = 30, 4.5e6, 2e-3, 5e-3, 2e5
+    source = power / (np.pi * w**2) * sp.exp(-((x - v * t) ** 2 + y**2) / w**2)
+    sheet = ps.Rectangle((-0.06, 0), (0.12, 0.06))
+    problem = ps.Problem(c * diff(u, t) == div(k * grad(u)) + source, sheet, dn(u) == 0)
+    history = ps.evolve(problem, 293, [5, 10], max_seconds=SECONDS)
+
+    def rise(a, b):
+        def puff(s):
+            spread = w**2 + 4 * k / c * (10 - s)
+            return power / (c * np.pi * spread) * np.exp(-((a - v * s) ** 2 + b**2) / spread)
+
+        return integrate.quad(puff, 0, 10, points=[9, 9.9])[0]
+
+    places = (0.05, 0), (0.03, 0.004)
+    return [(f"at {p}", history[1](*p) - 293, rise(*p), 1e-3) for p in places]
+
+
+@case
+def cable_and_its_soil():
+    """A cable whose loss rises with its temperature, a metre deep in 200 m of soil."""
+    a, depth, k, loss = 0.015, 1.0, 0.8, 40
+    core = ps.Disk((0, -depth), a)
+    heat = ps.piecewise({core: loss / (np.pi * a**2), ...: 0}) * (1 + 0.0039 * (u - 293))
+    soil = ps.Rectangle((-100, -100), (100, 0))
+    equation = -div(ps.piecewise({core: 400, ...: k}) * grad(u)) == heat
+    found = ps.solve(ps.Problem(equation, soil, u == 288), max_seconds=SECONDS)
+    resistance = np.arccosh(depth / a) / (2 * np.pi * k) + 1 / (8 * np.pi * 400)
+    rise = loss * resistance * (1 - 5 * 0.0039) / (1 - 0.0039 * loss * resistance)
+    return [
+        ("rise", found.mean(u, core) - 288, rise, 1e-4),
+        ("balance", -found.flux(...), found.integrate(heat), 1e-5),
+    ]

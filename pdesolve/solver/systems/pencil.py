@@ -82,7 +82,9 @@ class Coefficients:
         model, found = tables.model, []
         for value in (_FAR, -_FAR, 0.0):
             model.move_to(model.time, value)
+            tables.past = [-value * state, 0 * state]  # At rest, or a rate would add to its factor.
             found.append(jacobian := Jacobian(tables, Jets(tables, state), False))
+        tables.past = ()
         count, scale = model.fields.count, model.partition.frame.scale
         self.factors, self.unit = np.zeros((3, len(tables), count), state.dtype), np.inf
         self.lowest = np.zeros((len(tables), count))

@@ -71,6 +71,23 @@ class Following:
         )
         return np.sqrt(self.tables.measure * top * np.clip(top / (below + 1e-300), 1e-4, 1) ** 0.5)
 
+    def lags(self, form: Linearisation, state: Array, scales: Array, elapsed: float) -> Array:
+        """(n,): the relative errors of layers that are too thin for the patches to show.
+
+        The values then lag behind those given, or those of a neighbour, and stay smooth.
+        """
+        tables, model = self.tables, self._setup.model
+        rows = [row for row, slot in enumerate(form.traced) if not slot.axes]
+        jumps = form.residual(state[:, :, :1]).jumps[tables.rows][:, :, rows, 0]
+        squares = np.zeros((len(jumps), model.fields.count))
+        squares[:, [form.traced[row].field for row in rows]] = np.einsum(
+            "sq,sqv->sv", tables.weights, abs(jumps) ** 2
+        )
+        reach = model.partition.frame.scale * self._setup.reach(elapsed)
+        depths = np.minimum(tables.widths.mean(axis=1) / self._degree**2, reach)
+        shares = (by_unknown(model, squares) / scales**2).sum(axis=1)
+        return np.sqrt(tables.summed(depths * shares))
+
     def adapt(self, form: Linearisation, functions: Array, errors: Array) -> Array | None:
         """The functions on better patches, if there are any. errors: over what is allowed."""
         before, old = self.tables, self.stack(functions)

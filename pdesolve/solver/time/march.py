@@ -115,6 +115,9 @@ class March:
                 step, held = self._shortened(step * np.clip(0.8 * gains[order], 0.1, 0.7), past), 0
                 continue
             errors = self._patches.errors(state, scales * allowed)
+            if setup.is_diffusive and (system := self._stepper.system):
+                lags = self._patches.lags(system.form, state, scales * allowed, time - start)
+                errors = np.maximum(errors, lags)
             is_rough = np.linalg.norm(errors) > 1 and refined < 6
             if (is_rough or not (self.steps + 1) % _TIDY) and self._adapted(past, state, errors):
                 refined += 1

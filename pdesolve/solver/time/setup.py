@@ -123,8 +123,12 @@ class Setup:
         """From the last of the `edges` before each of the times."""
         return self.times - self.edges[np.searchsorted(self.edges, self.times * (1 - 1e-12)) - 1]
 
+    def reach(self, time: float) -> float:
+        """How far diffusion goes in that time, in unit coordinates."""
+        return (self.unit * time) ** (0.5 / max(self.model.halves)) * self.is_diffusive
+
     def misses(self, tables: Tables, missed: Array) -> Array:
         """(n,): the squared errors that remain of what is `missed` of the initial values."""
         widths = 2 * tables.patches.half.max(axis=1)
-        reach = (self.unit * self.times[0]) ** (0.5 / max(self.model.halves)) * self.is_diffusive
+        reach = self.reach(self.times[0])
         return 0.1 * missed * np.minimum(widths / (3 * reach + 1e-100), 1) ** tables.dim
