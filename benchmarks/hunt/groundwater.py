@@ -103,7 +103,7 @@ def rain_on_dry_loam():
     ).y[:, 0]
     return [
         ("head at 10 cm", history[1](-0.1), exact[1799], 1e-2),
-        ("infiltration", history[1].flux("right"), flows(exact)[-1], 5e-3),
+        ("infiltration", history[1].integrate(K * (dn(u) + 1), "right"), flows(exact)[-1], 5e-3),
     ]
 
 

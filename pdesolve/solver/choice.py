@@ -65,6 +65,9 @@ def _needs_many_patches(setting: Setting, tol: float) -> bool:
         setting.dim == len(cells) == 1 and not varies
     ):  # Any layer then lies at an end, where a strip holds it.
         return False
+    # The logarithm of a ring is no exact solution, so either form must grade towards it.
+    if setting.statement.axisymmetric and any(s.dim == 2 for s in setting.singularities.sources):
+        return True
     media = list(map(setting.medium, cells))
     if any(medium.drift > 30 or np.linalg.cond(medium.whiten) ** 2 > _STRONG for medium in media):
         return True

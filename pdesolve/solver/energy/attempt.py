@@ -72,8 +72,14 @@ class Attempt:
             else -enrichment.sources(self.operator, each.rows, each.points)
             for each in system.batches
         ]
-        if enrichment.weights:  # Those of point sources, whose materials leave no residual inside.
-            return loads._replace(known=known)
+        if enrichment.weights:  # Those of point sources, which then are no loads.
+            sources = [
+                given if more is None else more + (0 if given is None else given)
+                for given, more in zip(loads.sources, sources)
+            ]
+            added = {tuple(each.points[0]) for each in enrichment.edges}
+            points = [each for each in loads.points if tuple(each[1]) not in added]
+            return Loads(sources, loads.faces, points, known)
         rows = np.flatnonzero(enrichment.is_near.any(axis=0))
         roots = np.sqrt(faces.weights[:, None] * assembly.penalty[:, None] ** np.array([[1], [-1]]))
 

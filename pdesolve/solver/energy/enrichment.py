@@ -3,7 +3,8 @@
 The patches near a circular edge share its functions. Each function is solved for as data, which
 gives what the polynomials miss of it. The multiples of those that leave the least residual are then
 added to u. The data are smooth, so no integral needs a graded rule. A point source in a solid is
-added likewise, to all patches of its material, with the multiple that is known.
+added likewise, to all patches of its material, with the multiple that is known. In the plane, only
+the smallest patches round a source get its logarithm.
 """
 
 from __future__ import annotations
@@ -19,10 +20,11 @@ from pdesolve.discretisation.setting import Setting
 from pdesolve.equations.interface import Coefficients
 from pdesolve.geometry.interface import Circle
 from pdesolve.solver.energy.operators import Operator, Sides
+from pdesolve.solver.energy.scalar import ScalarOperator
 from pdesolve.solver.energy.tables import Faces, Patches
 from pdesolve.solver.energy.traces import flat
 from pdesolve.spaces.ridges import VALUE
-from pdesolve.spaces.singular.functions import Functions, PointSources
+from pdesolve.spaces.singular.functions import Functions, PointSources, Powers
 from pdesolve.spaces.singular.rounds import Rim
 
 _ORDER = 3
@@ -31,6 +33,8 @@ _NEAR = 0.6
 """A patch has the functions of an edge within this many times its width."""
 _WIDEST = 3.0
 """In radii of an edge."""
+_CLEAR = 0.25
+"""The faces round the patches with a logarithm keep this share of their lengths from its source."""
 _MOST_EDGES = 40
 _ON_A_RIM = 96
 
@@ -48,15 +52,20 @@ class Edge(NamedTuple):
     strengths: Array | None = None
 
 
-def edges_of(setting: Setting, tol: float) -> list[Edge]:
+def edges_of(setting: Setting, operator: ScalarOperator, tol: float) -> list[Edge]:
     """The largest sharp circular edges that have one isotropic material, and room for rings.
 
     Where materials meet, the singular flux on their interface would need a graded rule.
     """
     found: list[Edge] = []
     for point, dim, strengths, _, _, frames in setting.singularities.sources:
-        for region, (whiten, _) in frames.items() if dim == 3 else ():
-            functions = PointSources(point[None], np.ones(1), whiten, 0.0)
+        for region, (whiten, _) in frames.items():
+            if dim == 3:
+                functions: Functions = PointSources(point[None], np.ones(1), whiten, 0.0)
+            elif len(frames) == 1 and operator.forms[region].is_isotropic:
+                functions = _logarithm(point)
+            else:
+                continue
             found.append(Edge(0.0, functions, region, point[None], strengths[None]))
     for circle, wedge in sorted(setting.singularities.rims.sharp, key=lambda each: -each[0].radius):
         region = wedge.sector.region
@@ -75,6 +84,11 @@ def edges_of(setting: Setting, tol: float) -> list[Edge]:
     return found
 
 
+def _logarithm(point: Array) -> Powers:
+    zero, series = np.zeros((1, 1), int), np.reshape([1.0, 0.0], (2, 1, 1, 1, 1))
+    return Powers(point[None], np.eye(2)[None], None, zero, 0.0 * zero, 1 + 0j * zero, series)
+
+
 def _points_on(circle: Circle) -> Array:
     """(n, 3), on those of its arcs that are edges."""
     angles = 2 * np.pi * (np.arange(_ON_A_RIM) + 0.5) / _ON_A_RIM
@@ -85,6 +99,13 @@ def _points_on(circle: Circle) -> Array:
 
 def is_resolved(edge: Edge, patches: Patches) -> bool:
     """Whether the patches along an edge are small enough for its functions to help."""
+    if patches.dim == 2:
+        have, faces = _near(edge, patches), patches.faces
+        is_around = have[faces.left]
+        is_around[: faces.inner] ^= have[faces.right]
+        gaps = np.linalg.norm(faces.points[:, is_around] - edge.points.T[..., None], axis=0)
+        lengths = faces.weights[is_around].sum(axis=1, keepdims=True)
+        return bool(have.any() and (gaps > _CLEAR * lengths).all())
     if not edge.radius:
         return True
     lower, upper = patches.lower[:, None], patches.upper[:, None]
@@ -97,6 +118,11 @@ def is_resolved(edge: Edge, patches: Patches) -> bool:
 
 def _near(edge: Edge, patches: Patches) -> Array:
     """Which patches have an edge's functions."""
+    if patches.dim == 2:
+        gaps = np.maximum(patches.lower - edge.points, edge.points - patches.upper).max(axis=1)
+        widths = (patches.upper - patches.lower).max(axis=1)
+        is_close = (gaps < _NEAR * widths) & (widths < 10 * widths[gaps.argmin()])
+        return is_close & (patches.region == edge.region)
     if not edge.radius:
         return patches.region == edge.region
     extents = patches.upper - patches.lower
@@ -179,7 +205,7 @@ class Enrichment:
         if not have.any():
             return np.zeros((len(rows), len(self), points.shape[2]))
         terms = operator.volume(self._patches, rows, points).terms[0, 0]
-        first = np.einsum("nab,bnm->anm", np.linalg.inv(self._patches.stretch[rows]), terms[1:4])
+        first = np.einsum("nab,bnm->anm", np.linalg.inv(self._patches.stretch[rows]), terms[1 : 1 + len(points)])
         return self._applied(
             have, points, [Coefficients(terms[0], first if first.any() else None)]
         )[:, :, 0]

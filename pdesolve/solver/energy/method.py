@@ -52,7 +52,7 @@ class Energy:
         self._degree = max(3, *layout.degrees) if layout else _degree(setting, tol)
         grader, self._edges = (
             ScalarGrader(setting, operator, self._degree, tol),
-            edges_of(setting, tol),
+            edges_of(setting, operator, tol),
         )
         if layout is not None:
             grader.roots = replay(layout, setting.partition.cells)
