@@ -272,3 +272,91 @@ def pn_junction():
     middle = optimize.brentq(lambda v: energy(v, low, -1e24) - energy(v, high, 1e22), low, high)
     field = np.sqrt(2 * q / epsilon * energy(middle, high, 1e22))
     return [("u", found(0), middle, 1e-5), ("field", found.max(diff(u, x)), field, 1e-3)]
+
+
+@case
+def resistivity_sounding():
+    """An electrode on 5 m of clay over granite, in 20 km of ground, against its images."""
+    top, bottom, depth, reach = 20, 2000, 5, 2e4
+    ratio, n = (bottom - top) / (bottom + top), np.arange(1, 1500)
+
+    def exact(r):
+        return top / (2 * np.pi) * (1 / r + 2 * (ratio**n / np.hypot(r, 2 * n * depth)).sum())
+
+    sigma = ps.piecewise({y > -depth: 1 / top, ...: 1 / bottom})
+    ground = ps.Rectangle((0, -reach), (reach, 0))
+    bc = {"top": dn(u) == 0, ...: u == bottom / (2 * np.pi * sp.sqrt(x**2 + y**2))}
+    problem = ps.Problem(-div(sigma * grad(u)) == ps.delta((0, 0)), ground, bc, axisymmetric=True)
+    found = ps.solve(problem, max_seconds=SECONDS)
+    return [
+        (f"Wenner at {a} m", found(a, 0) - found(2 * a, 0), exact(a) - exact(2 * a), 1e-4)
+        for a in (1, 10, 100)
+    ]
+
+
+@case
+def solenoid():
+    """The field of a thick coil in a large box of air, on its axis."""
+    a, b, half, J = 0.02, 0.03, 0.025, 3e6
+    current = ps.piecewise({ps.Rectangle((a, -half), (b, half)): J, ...: 0})
+    air = ps.Rectangle((0, -5), (5, 5))
+    problem = ps.Problem(-laplacian(u) + u / x**2 == MU * current, air, u == 0, axisymmetric=True)
+    found = ps.solve(problem, max_seconds=SECONDS)
+    exact = MU * J * half * np.log((b + np.hypot(b, half)) / (a + np.hypot(a, half)))
+    return [("B", 2 * found.grad(0, 0)[0], exact, 1e-4)]
+
+
+@case
+def wire_chamber():
+    """A wire of 10 microns off the axis of a straw, swept over its offset, for the capacitance."""
+    a, b = 10e-6, 5e-3
+
+    def straw(offset):
+        gas = ps.Disk((0, 0), b) - ps.Disk((offset, 0), a, name="wire")
+        return ps.Problem(div(EPSILON * grad(u)) == 0, gas, {"wire": u == 1500, ...: u == 0})
+
+    offsets = np.linspace(0, 4.9e-3, 30)
+    found = ps.sweep(straw, offsets, measure=lambda s: s.flux("wire") / 1500)
+    exact = 2 * np.pi * EPSILON / np.arccosh((a**2 + b**2 - offsets**2) / (2 * a * b))
+    return [(f"at {d:.2g} m", c, e, 2e-5) for d, c, e in zip(offsets, found, exact)]
+
+
+@case
+def saturated_toroid():
+    """A steel ring with a B-H table round a conductor, from 10 A to 20 kA, for its flux."""
+    wire, ring = ps.Disk((0, 0), 0.005), ps.Disk((0, 0), 0.05) - ps.Disk((0, 0), 0.02)
+    b = sp.sqrt(dot(grad(u), grad(u)))
+    nu = ps.piecewise({ring: STEEL(b) / b, ...: 1 / MU})
+
+    def problem(amperes):
+        J = ps.piecewise({wire: amperes / wire.measure, ...: 0})
+        return ps.Problem(-div(nu * grad(u)) == J, ps.Disk((0, 0), 0.06), u == 0)
+
+    def flux(amperes):
+        def density(r):
+            return optimize.brentq(lambda B: STEEL(B) - amperes / (2 * np.pi * r), 0, 5)
+
+        return integrate.quad(density, 0.02, 0.05, epsrel=1e-8)[0]
+
+    currents = [10, 200, 2e4]
+    found = ps.sweep(problem, currents, measure=lambda s: s(0.02, 0) - s(0.05, 0))
+    return [(f"at {i} A", each, flux(i), 1e-5) for i, each in zip(currents, found)]
+
+
+@case
+def pulse_on_a_line():
+    """A pulse of 1 ns meets a change of dielectric on a cable, between absorbing ends."""
+    speed, width = 1 / np.sqrt(MU * EPSILON), 1e-9
+    epsilon = ps.piecewise({x < 3: EPSILON, ...: 4 * EPSILON})
+    pulse = sp.exp(-(((t - 5 * width) / width) ** 2))
+    bc = {
+        "left": dn(u) + diff(u, t) / speed == 2 * pulse.diff(t) / speed,
+        "right": dn(u) + 2 * diff(u, t) / speed == 0,
+    }
+    problem = ps.Problem(MU * epsilon * diff(u, t, 2) == laplacian(u), ps.Interval(0, 6), bc)
+    history = ps.evolve(problem, 0, np.linspace(0, 25e-9, 51), max_seconds=SECONDS)
+    beyond = speed * 20e-9 - 3
+    return [
+        ("passed", history[-1](3 + beyond / 2), 2 / 3, 1e-3),
+        ("reflected", history[-1](3 - beyond), -1 / 3, 1e-3),
+    ]

@@ -173,3 +173,58 @@ def bank_storage():
         ("inflow", history[1].flux("left"), -500 * flux / times[1] ** 0.5, 1e-3),
         ("first inflow", history[0].flux("left"), -500 * flux / times[0] ** 0.5, 1e-3),
     ]
+
+
+@case
+def unconfined_pumping_test():
+    """A point well draws down a water table for a month, against its similarity solution."""
+    K, porosity, start, pumped = 3e-4, 0.15, 25, 0.02
+    aquifer = ps.Rectangle((0, 0), (3000, 3000)) - ps.Disk((0, 0), 0.2, name="well")
+    bc = {"well": K * u * dn(u) == -pumped / (0.4 * np.pi), ...: dn(u) == 0}
+    problem = ps.Problem(porosity * diff(u, t) == div(K * u * grad(u)), aquifer, bc)
+    history = ps.evolve(problem, start, [DAY, 30 * DAY], max_seconds=SECONDS)
+
+    def shot(head):
+        def slopes(z, state):
+            slope = state[1] / (K * state[0])
+            return slope, -np.exp(2 * z) / 2 * porosity * slope
+
+        options = {"rtol": 1e-10, "atol": 1e-13, "dense_output": True}
+        return integrate.solve_ivp(slopes, (-10, 1), (head, pumped / (2 * np.pi)), **options).sol
+
+    exact = shot(optimize.brentq(lambda head: shot(head)(1)[0] - start, 5, start))
+    heads = {r: exact(np.log(r / np.sqrt(30 * DAY)))[0] for r in (0.2, 30)}
+    rows = [(f"at {r} m", start - history[1](r, 0), start - h, 1e-3) for r, h in heads.items()]
+    drained = 4 * porosity * history[1].integrate(start - u)
+    return [*rows, ("drained", drained, pumped * 30 * DAY, 1e-3)]
+
+
+@case
+def tide_in_an_aquifer():
+    """A month of tides enters 5 km of a coastal aquifer; the flux at the shore is wanted."""
+    T, S, omega = 2e-3, 0.05, 2 * np.pi / 44712
+    k = np.sqrt(omega * S / (2 * T))
+    bc = {"left": u == 1.2 * sp.cos(omega * t), "right": u == 3, ...: dn(u) == 0}
+    coast = ps.Rectangle((0, 0), (5000, 1000))
+    problem = ps.Problem(S * diff(u, t) == div(T * grad(u)), coast, bc)
+    start = 3 * x / 5000 + 1.2 * sp.exp(-k * x) * sp.cos(k * x)
+    history = ps.evolve(problem, start, 44712 * np.arange(1, 61), max_seconds=SECONDS)
+    head = 3 * 20 / 5000 + 1.2 * np.exp(-20 * k) * np.cos(20 * k)
+    return [
+        ("head at 20 m", history[-1](20, 500), head, 1e-3),
+        ("inflow", history.flux("left")[-1], 1000 * T * (1.2 * k - 3 / 5000), 1e-3),
+    ]
+
+
+@case
+def well_field():
+    """Twelve wells in an anisotropic leaky aquifer of 60 km, with a drawdown as the goal."""
+    Tx, Ty, leakance = 8e-3, 2e-3, 2e-9
+    wells = [(150 * i, 200 * j) for i in range(4) for j in range(3)]
+    pumped = sum(0.01 * ps.delta(each) for each in wells)
+    equation = div([[Tx, 0], [0, Ty]] @ grad(u)) + leakance * (120 - u) == pumped
+    problem = ps.Problem(equation, ps.Rectangle((-3e4, -3e4), (3e4, 3e4)), u == 120)
+    found = ps.solve(problem, goals=[lambda s: 120 - s(150.2, 200)], max_seconds=SECONDS)
+    gaps = np.linalg.norm((np.array(wells) - (150.2, 200)) / np.sqrt([Tx, Ty]), axis=1)
+    exact = 0.01 / (2 * np.pi * np.sqrt(Tx * Ty)) * special.k0(gaps * np.sqrt(leakance)).sum()
+    return [("drawdown", 120 - found(150.2, 200), exact, 1e-6)]

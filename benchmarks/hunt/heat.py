@@ -424,3 +424,99 @@ def cable_and_its_soil():
         ("rise", found.mean(u, core) - 288, rise, 1e-4),
         ("balance", -found.flux(...), found.integrate(heat), 1e-5),
     ]
+
+
+@case
+def thermistor_switches_on():
+    """A ceramic disc whose resistance soars with its temperature, coupled to its current."""
+    V, T, volts, length, n = ps.unknown("V"), ps.unknown("T"), 24, 2e-3, 400
+
+    def conductivity(T, lib):
+        return 2 / (1 + lib.exp((T - 393) / 8))
+
+    sigma, times = conductivity(T, sp), [0.2, 1, 10]
+    heat = 3e6 * diff(T, t) == div(2.5 * grad(T)) + sigma * dot(grad(V), grad(V))
+    cooled = 2.5 * dn(T) == 2000 * (293 - T)
+    bc = {"left": [V == 0, cooled], "right": [V == volts, cooled]}
+    problem = ps.Problem([div(sigma * grad(V)) == 0, heat], ps.Interval(0, length), bc)
+    history = ps.evolve(problem, {T: 293}, times, max_seconds=SECONDS)
+    widths = np.r_[0.5, np.ones(n - 1), 0.5] * length / n
+
+    def current(T):
+        return volts / (widths @ (1 / conductivity(T, np)))
+
+    def rate(_, T):
+        flows = np.r_[2000 * (T[0] - 293), 2.5 * np.diff(T) * n / length, 2000 * (293 - T[-1])]
+        return (np.diff(flows) / widths + current(T) ** 2 / conductivity(T, np)) / 3e6
+
+    options = {"t_eval": times, "rtol": 1e-8, "atol": 1e-8}
+    exact = integrate.solve_ivp(rate, (0, 10), np.full(n + 1, 293.0), "BDF", **options).y.T
+    return [
+        ("peak", history[1].max(T) - 293, exact[1].max() - 293, 1e-3),
+        ("current at 1 s", history[1].flux("right", of=V), current(exact[1]), 1e-3),
+        ("current at 10 s", history[2].flux("right", of=V), current(exact[2]), 1e-3),
+    ]
+
+
+@case
+def ingot_cools():
+    """A block of steel cools in air; the run goes on from a saved file."""
+    half, k, c, h = np.array([0.1, 0.15, 0.4]), 35, 4.8e6, 400
+    block = ps.Box(tuple(-half), tuple(half))
+    problem = ps.Problem(c * diff(u, t) == div(k * grad(u)), block, k * dn(u) == h * (300 - u))
+    with tempfile.TemporaryDirectory() as folder:
+        ps.evolve(problem, 1200, [60, 600], max_seconds=SECONDS).save(Path(folder, "run.npz"))
+        start = ps.load(Path(folder, "run.npz"))[-1]
+    later = ps.evolve(problem, start, [1200], max_seconds=SECONDS)[0]
+
+    def slab(width):
+        def mismatch(z):
+            return z * np.sin(z) - h * width / k * np.cos(z)
+
+        z = np.array([optimize.brentq(mismatch, n * np.pi, (n + 0.5) * np.pi) for n in range(20)])
+        terms = 4 * np.sin(z) / (2 * z + np.sin(2 * z)) * np.exp(-(z**2) * k / c * 1800 / width**2)
+        return terms.sum(), terms @ (np.sin(z) / z), terms @ np.cos(z)
+
+    core, mean, corner = 900 * np.prod([slab(each) for each in half], axis=0)
+    return [
+        ("core", later.max() - 300, core, 1e-2),
+        ("mean", later.mean() - 300, mean, 2e-3),
+        ("corner", later.min() - 300, corner, 1e-2),
+    ]
+
+
+@case
+def hand_on_steel():
+    """Two bodies at different temperatures touch, one of them with k and c that grow alike."""
+    skin = ps.Rectangle((-0.02, 0), (0, 0.01))
+    growth = 1 + 0.002 * (u - 273)
+    k, c = (ps.piecewise({skin: a, ...: b}) * growth for a, b in ((0.37, 16), (3.6e6, 3.9e6)))
+    both = ps.Rectangle((-0.02, 0), (0.1, 0.01))
+    problem = ps.Problem(c * diff(u, t) == div(k * grad(u)), both, dn(u) == 0)
+    history = ps.evolve(problem, ps.piecewise({skin: 306, ...: 353}), [1, 10], max_seconds=SECONDS)
+    soft, hard = np.sqrt(0.37 * 3.6e6), np.sqrt(16 * 3.9e6)
+    cold, hot = (T + 0.001 * T**2 for T in (33, 80))
+    shared = (soft * cold + hard * hot) / (soft + hard)
+    flow = 0.01 * soft * (shared - cold) / np.sqrt(10 * np.pi)
+    return [
+        ("contact", history[0](0, 0.005) - 273, (np.sqrt(1 + 0.004 * shared) - 1) / 0.002, 1e-3),
+        ("flow", history[1].flux(ps.section((0, 0), (1, 0))), flow, 1e-3),
+    ]
+
+
+@case
+def waste_repository():
+    """A ball of decaying waste in granite, from one year to ten thousand."""
+    k, c, a, power, life = 3.0, 2.2e6, 10, 50, 43 * YEAR
+    source = ps.piecewise({ps.Disk((0, 0), a): power, ...: 0}) * sp.exp(-t / life)
+    rock, times = ps.Rectangle((0, -5000), (5000, 5000)), np.geomspace(1, 1e4, 9) * YEAR
+    equation = c * diff(u, t) == div(k * grad(u)) + source
+    problem = ps.Problem(equation, rock, u == 300, axisymmetric=True)
+    history = ps.evolve(problem, 300, times, max_seconds=SECONDS)
+
+    def centre(s):
+        z = a * np.sqrt(s * c / k)
+        return power / (c * s * (s + 1 / life)) * (1 - (1 + z) * np.exp(-z))
+
+    rises = history(0, 0) - 300
+    return [(f"rise {i}", rises[i], inverted(centre, times[i]), 2e-3) for i in range(7)]

@@ -19,7 +19,7 @@ from pdesolve.solver.progress import Display
 from pdesolve.solver.runs import Options, deadline_of, short_of
 from pdesolve.solver.systems.pairs import stack_of
 from pdesolve.solver.time.data import Initial
-from pdesolve.solver.time.panels import Unstable
+from pdesolve.solver.time.panels import NeedsSteps
 from pdesolve.solver.time.projection import Projection
 from pdesolve.solver.time.runs import stepped
 from pdesolve.solver.time.setup import Setup
@@ -75,7 +75,7 @@ def _projected(setup: Setup, budget: float, display: Display) -> tuple[History, 
     method = Projection(setup, budget)
     try:
         level, _, roots, report, obstacle = method.run(display)
-    except Unstable:
+    except NeedsSteps:
         return stepped(setup, budget, display)
     states = level.states(slice(None))
     if setup.starts_at_zero:

@@ -22,6 +22,17 @@ from pdesolve.spaces.legendre import degrees
 
 _AHEAD = 3.0
 """A refinement aims so far below what is allowed, so that the next is not soon."""
+_PLANE = 0.05
+"""Along a plane front, the roughness is below this share of that across it."""
+
+
+class _FrontRefiner(Refiner):
+    """A front that passes a mild corner is cut along itself, and not towards the corner."""
+
+    def _split(self, solved: Indicators, excesses: Array, tails: Array) -> bool:
+        is_plane = tails.min(axis=1) < _PLANE * tails.max(axis=1)
+        self._is_tip &= ~is_plane | (self._nearest.exponents < 1)
+        return super()._split(solved, excesses, tails)
 
 
 class Following:
@@ -30,7 +41,7 @@ class Following:
     def __init__(self, setup: Setup, degree: int, tol: float, budget: float) -> None:
         self._setup, self._degree, self._budget = setup, degree, budget
         self.grader = setup.grader(degree, tol)
-        self._refiner, self.roots = Refiner(self.grader, degree), self.grader.roots
+        self._refiner, self.roots = _FrontRefiner(self.grader, degree), self.grader.roots
         self._refiner.lay_out()
         self._first, self._totals = set(leaves(self.roots)), degrees(setup.model.dim, degree).sum(0)
         self._tabulate(None)

@@ -20,8 +20,8 @@ _STIFF = 20.0
 """Beyond this rate times half a step, quadrature gives way to integration by parts."""
 
 
-class Unstable(Exception):
-    """Rounding would spoil a sum of modes."""
+class NeedsSteps(Exception):
+    """Rounding would spoil a sum of modes, or there would be too many."""
 
 
 class Panels(NamedTuple):
@@ -148,7 +148,7 @@ def _well_diagonalised(
         terms = np.linalg.norm((abs(modes) @ abs(given) * units)[:size], axis=0)
         if (1e-15 * terms <= 0.1 * tol * np.linalg.norm(vectors * units, axis=0)).all():
             return rates, modes, given
-    raise Unstable
+    raise NeedsSteps
 
 
 def _diagonalised(lower: Sequence[Array], vectors: Array) -> tuple[Array, Array, Array]:

@@ -19,7 +19,7 @@ from pdesolve.solver.systems.pencil import Pencil
 from pdesolve.solver.systems.scales import own_terms
 from pdesolve.solver.systems.tables import Tables
 from pdesolve.solver.time.following import Following
-from pdesolve.solver.time.panels import Panels, fitted, response, steady
+from pdesolve.solver.time.panels import NeedsSteps, Panels, fitted, response, steady
 from pdesolve.solver.time.setup import Setup
 
 _REMOTE = 0.3
@@ -34,6 +34,8 @@ _ABOVE = 3.5
 """The shift, over the typical frequency."""
 _PROBES = 6
 """At about twice so many times the residuals are read."""
+_MOST_SHAPES = 48
+"""Each shape of the loads adds about a dozen vectors, whose cost grows with their cube."""
 _JUST_BEFORE = 1 - 1e-14
 """At a time when data switch, the solution and its rates belong to the data from before."""
 
@@ -184,6 +186,8 @@ class Projection(Pairs[Motion]):
         if not setup.has_timed_data:
             return steady(load(0.0), setup.end)
         found = fitted(load, self._edges, setup.times, 0.05 * setup.tol)
+        if setup.is_diffusive and found.shapes.shape[1] > _MOST_SHAPES:  # As of a moving source.
+            raise NeedsSteps
         self._edges = found.edges
         return found
 
