@@ -140,7 +140,10 @@ def induction_billet():
     """The loss in a steel billet in a long coil at 10 kHz, as a body of revolution."""
     a, b, height, sigma, mu, omega, h = 0.025, 0.04, 0.05, 5e6, 100 * MU, 2e4 * np.pi, 5e4
     billet = ps.Rectangle((0, 0), (a, height))
-    nu, conductivity = ps.piecewise({billet: 1 / mu, ...: 1 / MU}), ps.piecewise({billet: sigma, ...: 0})
+    nu, conductivity = (
+        ps.piecewise({billet: 1 / mu, ...: 1 / MU}),
+        ps.piecewise({billet: sigma, ...: 0}),
+    )
     # The unknown is the flux function r A.
     equation = -div(nu / x**2 * grad(u)) + 1j * omega * conductivity * u / x**2 == 0
     bc = {"right": dn(u) == MU * h * b, ...: dn(u) == 0}

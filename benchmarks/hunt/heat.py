@@ -277,7 +277,9 @@ def transistor_hot_spot():
     problem = ps.Problem(div(k * grad(u)) == 0, die, bc)
     found = ps.solve(problem, goals=[lambda s: s(0, depth) - 300], max_seconds=SECONDS)
     m = np.pi / width * np.arange(1, 4_000_000)
-    potential = q / width * (half * depth + 2 * np.sum(np.sin(m * half) * np.tanh(m * depth) / m**2))
+    potential = (
+        q / width * (half * depth + 2 * np.sum(np.sin(m * half) * np.tanh(m * depth) / m**2))
+    )
     peak = 300 * (1 - 0.3 * potential / (148 * 300)) ** (-1 / 0.3)
     return [("rise", found(0, depth) - 300, peak - 300, 1e-6)]
 

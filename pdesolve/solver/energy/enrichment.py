@@ -205,7 +205,9 @@ class Enrichment:
         if not have.any():
             return np.zeros((len(rows), len(self), points.shape[2]))
         terms = operator.volume(self._patches, rows, points).terms[0, 0]
-        first = np.einsum("nab,bnm->anm", np.linalg.inv(self._patches.stretch[rows]), terms[1 : 1 + len(points)])
+        first = np.einsum(
+            "nab,bnm->anm", np.linalg.inv(self._patches.stretch[rows]), terms[1 : 1 + len(points)]
+        )
         return self._applied(
             have, points, [Coefficients(terms[0], first if first.any() else None)]
         )[:, :, 0]

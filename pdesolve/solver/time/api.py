@@ -19,8 +19,7 @@ from pdesolve.solver.progress import Display
 from pdesolve.solver.runs import Options, deadline_of, short_of
 from pdesolve.solver.systems.pairs import stack_of
 from pdesolve.solver.time.data import Initial
-from pdesolve.solver.time.panels import NeedsSteps
-from pdesolve.solver.time.projection import Projection
+from pdesolve.solver.time.projection import NeedsSteps, Projection
 from pdesolve.solver.time.runs import stepped
 from pdesolve.solver.time.setup import Setup
 from pdesolve.threads import one_thread

@@ -12,16 +12,16 @@ from numpy.polynomial import chebyshev, legendre
 
 from pdesolve.arrays import Array, chunks
 from pdesolve.deadline import check_time
+from pdesolve.solver.time.exponential import propagated
 
 DEGREE = 12
 _NODES = chebyshev.chebpts2(DEGREE + 1)
 _TO_SERIES = np.linalg.inv(chebyshev.chebvander(_NODES, DEGREE))
 _STIFF = 20.0
 """Beyond this rate times half a step, quadrature gives way to integration by parts."""
-
-
-class NeedsSteps(Exception):
-    """Rounding would spoil a sum of modes, or there would be too many."""
+_ROUNDING = 3e-13
+"""Of the terms of a sum of modes, with a margin. Strong drift and absorbing sides make the modes
+nearly dependent, and so the terms far larger than their sum."""
 
 
 class Panels(NamedTuple):
@@ -104,7 +104,7 @@ def response(
     size, order = len(mass), len(lower)
     loads, *lower = (np.linalg.solve(mass, each) for each in (loads, *lower))
     vectors = np.c_[np.pad(loads, [(size * (order - 1), 0), (0, 0)]), start]
-    rates, modes, given = _well_diagonalised(lower, vectors, tol, times[-1])
+    rates, modes, given = _diagonalised(lower, vectors)
     rates -= rates.real * (0 < rates.real) * (rates.real < 1e-9 * abs(rates))  # That is rounding.
     loads, state = given[:, :-1], given[:, -1]
     moments = np.union1d(panels.edges, times)
@@ -130,36 +130,38 @@ def response(
     states = states[rows].T
     slopes = rates[:, None] * states + loads @ multiples[rows, :, -1].T
     found = [*np.split(modes @ states, order), modes[-size:] @ slopes]
+    terms = np.linalg.norm(abs(modes[:size]) @ abs(states), axis=0).max()
+    if not _ROUNDING * terms <= tol * np.linalg.norm(found[0], axis=0).max():
+        matrix, units = _first_order(lower)
+        given, series = vectors / units, multiples @ _TO_SERIES.T
+        exact = propagated(matrix, given[:, :-1], given[:, -1], steps, series)[rows].T
+        last = units * (matrix @ exact + given[:, :-1] @ multiples[rows, :, -1].T)
+        found = [*np.split(units * exact, order), last[-size:]]
     powers = (abs(states) ** 2).max(axis=1) * (abs(modes[:size]) ** 2).sum(axis=0)
     ascending = np.argsort(abs(rates.imag))
     middle = np.searchsorted(powers[ascending].cumsum(), 0.6 * powers.sum())
     return found, float(abs(rates.imag[ascending[min(middle, len(rates) - 1)]]))
 
 
-def _well_diagonalised(
-    lower: Sequence[Array], vectors: Array, tol: float, end: float
-) -> tuple[Array, Array, Array]:
-    """Strong drift makes the modes nearly dependent. A tiny random change parts them."""
-    size, order = len(lower[0]), len(lower)
-    noise = np.random.default_rng(size).standard_normal((size, size)) / size**0.5 / end**order
-    for share in (0, 0.02 * tol):
-        rates, modes, given = _diagonalised([lower[0] + share * noise, *lower[1:]], vectors)
-        units = np.repeat(end ** np.arange(order), size)[:, None]
-        terms = np.linalg.norm((abs(modes) @ abs(given) * units)[:size], axis=0)
-        if (1e-15 * terms <= 0.1 * tol * np.linalg.norm(vectors * units, axis=0)).all():
-            return rates, modes, given
-    raise NeedsSteps
+def _first_order(lower: Sequence[Array]) -> tuple[Array, Array]:
+    """The matrix of the system in first order, and the units (size, 1) in which its state counts.
+
+    That of a rate is a typical frequency, so that the unit of time does not matter.
+    """
+    size = len(lower[0])
+    if len(lower) == 1:
+        return -lower[0], np.ones((size, 1))
+    unit = np.median(abs(lower[0].diagonal())) ** 0.5 or abs(lower[1]).max() or 1.0
+    rows = unit * np.eye(size, 2 * size, size), -np.hstack([lower[0] / unit, lower[1]])
+    return np.vstack(rows), np.repeat([1, unit], size)[:, None]
 
 
 def _diagonalised(lower: Sequence[Array], vectors: Array) -> tuple[Array, Array, Array]:
     """The rates and modes of the system in first order, and the vectors in terms of those."""
-    if len(lower) == 1:
-        rates, modes = np.linalg.eig(-lower[0])
-        return rates + 0j, modes, np.linalg.solve(modes, vectors)
-    size = len(lower[0])
-    if lower[1].any():
-        rates, modes = np.linalg.eig(np.vstack([np.eye(size, 2 * size, size), -np.hstack(lower)]))
-        return rates + 0j, modes, np.linalg.solve(modes, vectors)
+    if len(lower) == 1 or lower[1].any():
+        matrix, units = _first_order(lower)
+        rates, modes = np.linalg.eig(matrix)
+        return rates + 0j, units * modes, np.linalg.solve(modes, vectors / units)
     squares, shapes = np.linalg.eig(-lower[0])
     roots = np.sqrt(squares + 0j)
     roots += 1e-12j * abs(roots).max() * (roots == 0)

@@ -19,7 +19,7 @@ from pdesolve.solver.systems.pencil import Pencil
 from pdesolve.solver.systems.scales import own_terms
 from pdesolve.solver.systems.tables import Tables
 from pdesolve.solver.time.following import Following
-from pdesolve.solver.time.panels import NeedsSteps, Panels, fitted, response, steady
+from pdesolve.solver.time.panels import Panels, fitted, response, steady
 from pdesolve.solver.time.setup import Setup
 
 _REMOTE = 0.3
@@ -38,6 +38,10 @@ _MOST_SHAPES = 48
 """Each shape of the loads adds about a dozen vectors, whose cost grows with their cube."""
 _JUST_BEFORE = 1 - 1e-14
 """At a time when data switch, the solution and its rates belong to the data from before."""
+
+
+class NeedsSteps(Exception):
+    """The loads have too many shapes."""
 
 
 class Motion(Level):
