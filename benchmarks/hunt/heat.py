@@ -522,3 +522,26 @@ def waste_repository():
 
     rises = history(0, 0) - 300
     return [(f"rise {i}", rises[i], inverted(centre, times[i]), 2e-3) for i in range(7)]
+
+
+@case
+def flash_on_a_film():
+    """A Gaussian pulse of 10 ps on a crystal at 20 K, whose k and c both grow like T cubed."""
+    width, k, c, peak = 1e-11, 0.05 * u**3, 0.6e3 * u**3, 1e10
+    beam = peak * sp.exp(-(((t - 6 * width) / width) ** 2) - x**2 / 1e-6**2)
+    crystal = ps.Rectangle((0, -1e-5), (1e-5, 0))
+    bc = {"top": k * dn(u) == beam, ...: dn(u) == 0}
+    problem = ps.Problem(c * diff(u, t) == div(k * grad(u)), crystal, bc, axisymmetric=True)
+    history = ps.evolve(problem, 20, [6 * width, 20 * width], max_seconds=SECONDS)
+    spread = 0.05 / 0.6e3
+
+    def heated(root, time):
+        pulse = peak * np.exp(-(((time - root**2) / width - 6) ** 2))
+        return 2 * pulse / (0.6e3 * np.sqrt(np.pi * spread)) / (1 + 4 * spread * root**2 / 1e-12)
+
+    def centre(time):
+        return (20**4 + 4 * integrate.quad(heated, 0, time**0.5, (time,), epsabs=0)[0]) ** 0.25 - 20
+
+    return [
+        (f"at {s:g} s", history[i](0, 0) - 20, centre(s), 1e-3) for i, s in enumerate(history.times)
+    ]

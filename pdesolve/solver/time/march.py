@@ -115,7 +115,8 @@ class March:
                 step, held = self._shortened(step * np.clip(0.8 * gains[order], 0.1, 0.7), past), 0
                 continue
             errors = self._patches.errors(state, scales * allowed)
-            if setup.is_diffusive and (system := self._stepper.system):
+            may_lag = setup.is_diffusive and (step > 0.2 * (time - start) or not self.steps % 4)
+            if may_lag and (system := self._stepper.system):
                 lags = self._patches.lags(system.form, state, scales * allowed, time - start)
                 errors = np.maximum(errors, lags)
             is_rough = np.linalg.norm(errors) > 1 and refined < 6

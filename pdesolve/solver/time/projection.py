@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pdesolve.arrays import Array
+from pdesolve.arrays import Array, sums
+from pdesolve.discretisation.norms import FLUX_SLACK
 from pdesolve.errors import ConvergenceError, InputError
 from pdesolve.linalg.arnoldi import Arnoldi, Basis
 from pdesolve.memory import OverBudget
@@ -83,6 +84,25 @@ class Motion(Level):
         """(n, F, k, N), at some of the times."""
         return self.mixes[:, columns].T @ self.basis + self._level
 
+    def fluxes(self, columns: Array) -> tuple[Array, Array]:
+        """(parts, F, k): the totals at some times. And (F, 1), what their errors count against.
+
+        That is the largest integral of |flux|, or on an insulated body a share of a typical one.
+        """
+        form, tables, model = self.form, self.tables, self.tables.model
+        rows = [row for row, slot in enumerate(form.traced) if not slot.axes]
+        fields = [form.traced[row].field for row in rows]
+        flows = form.applied(self.states(columns)).flows[:, :, rows]
+        flows = flows * tables.weights[tables.outer, :, None, None]
+        spans = list(map(len, model.fields.spans.values()))
+        sizes = self.scales.repeat(spans) / tables.measure.sum() ** 0.5
+        typical = form.stiffness.sizes.min(axis=0) * sizes
+        typical *= model.partition.frame.scale ** (tables.dim - 2)
+        moduli = np.maximum(abs(flows).sum(axis=(0, 1)).max(axis=1), typical[fields])
+        totals = sums(tables.faces.part[tables.outer], flows.sum(axis=1), len(model.keys))
+        gains = abs(form.gains[fields, None])
+        return totals / gains, FLUX_SLACK * moduli[:, None] / gains
+
     def _energies(self, functions: Array) -> Array:
         """(unknowns,): the largest of each, but no less than a smooth one of its scale has."""
         tables, jacobian, jets = self.tables, self.form.jacobian, Jets(self.tables, functions)
@@ -148,17 +168,19 @@ class Projection(Pairs[Motion]):
         first = np.hstack([pencil.vectors(each) for each in start[: max(pencil.powers)]])
         times = np.union1d(setup.times, self._probes)
         expected, before = self.best[1].max() if self.best else 1.0, np.inf
+        # Where two degrees differ by more than was foretold, the bases may be the cause.
+        settled = _SETTLED / np.clip(self._excess, 1, 30)
         for basis, rates, change in self._projected(pencil, first, self._loads(pencil), times):
             # What the patches do not resolve of a wave never settles.
             is_level, before = 0.6 * before < change < 0.01, change
-            if is_level or change <= _SETTLED * max(setup.tol, expected):
+            if is_level or change <= settled * max(setup.tol, expected):
                 found = Motion(setup, pencil, basis, rates, self._probes, times)
                 found.remote *= tapers(tables, self.grader.spots())
                 misses = setup.misses(tables, missed) / found.scales.max() ** 2
                 found.local = np.sqrt(found.local**2 + misses)
                 found.errors, found.floor = found.parts.sum(keepdims=True) + change, 1e-13
                 expected = found.parts.sum()
-                if change <= max(_SETTLED * max(setup.tol, expected), is_level * 2 * expected):
+                if change <= max(settled * max(setup.tol, expected), is_level * 2 * expected):
                     self._size *= bool(expected < 0.03)
                     return found
         raise AssertionError
@@ -176,7 +198,20 @@ class Projection(Pairs[Motion]):
             worst = max(worst, (self._setup.norms(fine.tables, gaps) / fine.scales).max())
         worst = max(worst - fine.floor - coarse.floor, 0)
         ours, before = fine.parts + 0.1 * fine.errors, coarse.parts + 0.1 * coarse.errors
-        return remainder(ours, before).max(keepdims=True) * worst
+        factor = remainder(ours, before).max(keepdims=True)
+        if not self._has_smooth_fluxes():
+            return factor * worst
+        columns = _spread(len(self._setup.times), 40)
+        (totals, scales), (others, _) = fine.fluxes(columns), coarse.fluxes(columns)
+        moved = (abs(totals - others) / scales).max(initial=0)
+        return np.maximum(factor * worst, factor.clip(0.2, 1) * moved)
+
+    def _has_smooth_fluxes(self) -> bool:
+        """Whether those of the polynomials converge quickly: in diffusion, with no sharp corner."""
+        is_plain = self._setup.is_diffusive and max(self.model.halves) == 1
+        spots = (each for each in self.grader.spots() if each.kind != "source")
+        is_finite = not self.grader.infinite_parts
+        return is_plain and is_finite and all(each.exponent > 0.99 for each in spots)
 
     def _loads(self, pencil: Pencil) -> Panels:
         def load(time: float) -> Array:
