@@ -11,7 +11,7 @@ import pdesolve as ps
 from pdesolve import diff, div, dn, dot, grad, laplacian, t, u, x, y
 
 CASES = {}
-SECONDS = 40
+SECONDS = 20
 MU, EPSILON = 4e-7 * np.pi, 8.854e-12
 STEEL = ps.table(
     [0, 0.5, 1.0, 1.2, 1.4, 1.5, 1.6, 1.8, 2.0, 2.2],
@@ -363,3 +363,58 @@ def pulse_on_a_line():
         ("passed", history[-1](3 + beyond / 2), 2 / 3, 1e-3),
         ("reflected", history[-1](3 - beyond), -1 / 3, 1e-3),
     ]
+
+
+@case
+def helmholtz_pair():
+    """Two rings of current in a shield, for the field between them, with its gradient as goal."""
+    a, amperes = 0.1, 50
+    rings = 2 * np.pi * a * MU * amperes * (ps.delta((a, a / 2)) + ps.delta((a, -a / 2)))
+    air = ps.Disk((0, 0), 20) & ps.Rectangle((0, -30), (30, 30))
+    problem = ps.Problem(-laplacian(u) + u / x**2 == rings, air, u == 0, axisymmetric=True)
+    found = ps.solve(problem, 1e-5, goals=[lambda s: s.grad(0, 0)[0]], max_seconds=SECONDS)
+    return [("B", 2 * found.grad(0, 0)[0], 0.8**1.5 * MU * amperes / a, 1.1e-5)]
+
+
+@case
+def switched_line():
+    """A pulse runs down a cable whose leakage is switched on, with its series loss to match."""
+    speed, width = 2e8, 1e-9
+    rate = 1e8 * sp.Heaviside(t - 12e-9)
+    pulse = sp.exp(-(((t - 5 * width) / width) ** 2))
+    equation = diff(u, t, 2) + rate * diff(u, t) == speed**2 * laplacian(u)
+    problem = ps.Problem(equation, ps.Interval(0, 4), {"left": u == pulse, "right": u == 0})
+    history = ps.evolve(problem, 0, [18e-9], max_seconds=SECONDS)
+    k = np.linspace(0, 100, 20001)[1:] - 0.0025
+    root, omega = np.sqrt(0.25e16 - (speed * k) ** 2 + 0j), speed * k
+    factor = np.cosh(root * 6e-9) + (0.5e8 - 1j * omega) * np.sinh(root * 6e-9) / root
+    spectrum = 0.2 / np.sqrt(np.pi) * np.exp(-((0.1 * k) ** 2) - 0.3 + 1.2j * k) * factor
+    return [("peak", history[0](2.6), 0.005 * spectrum.real.sum(), 1e-3)]
+
+
+@case
+def nanoparticle():
+    """A gold sphere of 20 nm in a uniform field, with a complex permittivity of negative sign."""
+    a, b, inside, outside = 20e-9, 400e-9, -4.7 + 2.4j, 1.77
+    epsilon = EPSILON * ps.piecewise({ps.Disk((0, 0), a): inside, ...: outside})
+    water = ps.Disk((0, 0), b) & ps.Rectangle((0, -2 * b), (2 * b, 2 * b))
+    problem = ps.Problem(div(epsilon * grad(u)) == 0, water, u == -1e6 * y, axisymmetric=True)
+    found = ps.solve(problem, max_seconds=SECONDS)
+    factor = (inside - outside) / (inside + 2 * outside)
+    exact = -1e6 * (1 - factor) / (1 - factor * (a / b) ** 3)
+    return [("field", found.grad(0, 0)[1], exact, 1e-4)]
+
+
+@case
+def induction_transient():
+    """A ring's current is cut off over a conducting earth, with air that has no rate."""
+    a, sigma, times = 50, 0.05, np.array([1e-4, 1e-3])
+    conductivity = ps.piecewise({y < 0: sigma, ...: 0})
+    ring = 2 * np.pi * a * ps.delta((a, 0))
+    equation = MU * conductivity * diff(u, t) - laplacian(u) + u / x**2 == MU * ring
+    problem = ps.Problem(equation, ps.Rectangle((0, -5e3), (5e3, 5e3)), u == 0, axisymmetric=True)
+    history = ps.evolve(problem, 0, times, max_seconds=SECONDS)
+    z = a * np.sqrt(MU * sigma / (4 * times))
+    left = 3 * np.exp(-(z**2)) / (np.sqrt(np.pi) * z) + (1 - 1.5 / z**2) * special.erf(z)
+    exact = MU / (2 * a) * (1 - left)
+    return [(f"B at {s} s", 2 * history[i].grad(0, 0)[0], exact[i], 3e-3) for i, s in enumerate(times)]

@@ -11,7 +11,7 @@ import pdesolve as ps
 from pdesolve import diff, div, dn, dot, grad, laplacian, t, u, x, y
 
 CASES = {}
-SECONDS = 40
+SECONDS = 20
 DAY = 86400.0
 YEAR = 365.25 * DAY
 
@@ -228,3 +228,46 @@ def well_field():
     gaps = np.linalg.norm((np.array(wells) - (150.2, 200)) / np.sqrt([Tx, Ty]), axis=1)
     exact = 0.01 / (2 * np.pi * np.sqrt(Tx * Ty)) * special.k0(gaps * np.sqrt(leakance)).sum()
     return [("drawdown", 120 - found(150.2, 200), exact, 1e-6)]
+
+
+@case
+def sheet_pile_in_varved_clay():
+    """Seepage under a pile that reaches half way down a layer with an anisotropy of 25."""
+    ground = ps.Rectangle((-400, -12), (400, 0)) - ps.Segment((0, 0), (0, -6))
+    upstream, downstream = ps.Eq(y, 0) & (x < 0), ps.Eq(y, 0) & (x > 0)
+    bc = {upstream: u == 104, downstream: u == 100, ...: dn(u) == 0}
+    problem = ps.Problem(div([[2.5e-8, 0], [0, 1e-9]] @ grad(u)) == 0, ground, bc)
+    return [("seepage", ps.solve(problem, max_seconds=SECONDS).flux(upstream), 1e-8, 2e-5)]
+
+
+@case
+def consolidation():
+    """Terzaghi: a clay layer drains upwards for fifty years, read from one day on."""
+    cv, depth, load, times = 2e-8, 8, 1e5, np.geomspace(DAY, 50 * YEAR, 12)
+    bc = {"top": u == 0, ...: dn(u) == 0}
+    problem = ps.Problem(diff(u, t) == cv * laplacian(u), ps.Rectangle((0, 0), (100, depth)), bc)
+    history = ps.evolve(problem, load, times, max_seconds=SECONDS)
+    m = np.pi * (np.arange(5000) + 0.5)
+    decays = np.exp(-np.outer(cv * times / depth**2, m**2))
+    settled, drained = 1 - history.mean() / load, -history.flux("top")
+    return [
+        ("first settlement", settled[0], 1 - decays[0] @ (2 / m**2), 1e-3),
+        ("last settlement", settled[-1], 1 - decays[-1] @ (2 / m**2), 1e-3),
+        ("first outflow", drained[0], 200 * load / depth * decays[0].sum(), 1e-3),
+    ]
+
+
+@case
+def capillary_fringe():
+    """Steady evaporation from a water table through Gardner's soil, over four decades of K."""
+    Ks, alpha, depth, top = 1e-6, 3, 2, -3.5
+    K = Ks * sp.exp(alpha * u)
+    bc = {"bottom": u == 0, "top": u == top, ...: dn(u) == 0}
+    problem = ps.Problem(div(K * (grad(u) + (0, 1))) == 0, ps.Rectangle((0, 0), (1, depth)), bc)
+    found = ps.solve(problem, max_seconds=SECONDS)
+    share = (np.exp(-alpha * depth) - np.exp(alpha * top)) / (1 - np.exp(-alpha * depth))
+    head = np.log((1 + share) * np.exp(-alpha * 1.9) - share) / alpha
+    return [
+        ("evaporation", -found.integrate(K * (dn(u) + 1), "top"), Ks * share, 1e-3),
+        ("head", found(0.5, 1.9), head, 1e-5),
+    ]

@@ -11,10 +11,10 @@ import sympy as sp
 from scipy import integrate, optimize, sparse, special
 
 import pdesolve as ps
-from pdesolve import diff, div, dn, dot, grad, t, u, x, y
+from pdesolve import diff, div, dn, dot, grad, laplacian, t, u, x, y
 
 CASES = {}
-SECONDS = 40
+SECONDS = 20
 STEFAN = 5.670374e-8
 DAY = 86400.0
 YEAR = 365.25 * DAY
@@ -545,3 +545,94 @@ def flash_on_a_film():
     return [
         (f"at {s:g} s", history[i](0, 0) - 20, centre(s), 1e-3) for i, s in enumerate(history.times)
     ]
+
+
+@case
+def oven_programme():
+    """A resin slab follows an oven's table of temperatures, and cures with its own heat."""
+    T, cure, half, n, times = ps.unknown("T"), ps.unknown("a"), 0.01, 100, [2400, 3600, 9000]
+    oven = ps.table([0, 1800, 4000, 5400, 9000], [293, 393, 393, 450, 450])
+
+    def speed(T, a, lib):
+        return 2e5 * lib.exp(-7500 / T) * (1 - a)
+
+    equations = [
+        1.6e6 * diff(T, t) == div(0.4 * grad(T)) + 1.5e8 * speed(T, cure, sp),
+        diff(cure, t) == speed(T, cure, sp),
+    ]
+    bc = {"left": dn(T) == 0, "right": 0.4 * dn(T) == 50 * (oven(t) - T)}
+    problem = ps.Problem(equations, ps.Interval(0, half), bc)
+    history = ps.evolve(problem, {T: 293, cure: 0}, times, max_seconds=SECONDS)
+    widths = np.r_[0.5, np.ones(n - 1), 0.5] * half / n
+
+    def rate(time, state):
+        T, a = np.split(state, 2)
+        flows = np.r_[0, 0.4 * np.diff(T) * n / half, 50 * (oven(time) - T[-1])]
+        return np.r_[(np.diff(flows) / widths + 1.5e8 * speed(T, a, np)) / 1.6e6, speed(T, a, np)]
+
+    options = {"t_eval": times, "rtol": 1e-8, "atol": 1e-9}
+    exact = integrate.solve_ivp(rate, (0, 9000), np.repeat([293.0, 0], n + 1), "BDF", **options).y
+    return [
+        ("core", history[1][T](0) - 293, exact[0, 1] - 293, 1e-3),
+        ("cure", history[0][cure](0), exact[n + 1, 0], 1e-3),
+    ]
+
+
+@case
+def thermostat_duty():
+    """A pipe's wall meets a film that switches every minute; it is read at the switches."""
+    a, b, k, c, times = 0.05, 0.07, 20, 4e6, 60.0 * np.arange(1, 11)
+    h = ps.piecewise({sp.Mod(t, 120) < 60: 5000, ...: 200})
+    bc = {"left": k * dn(u) == h * (800 - u), "right": u == 300, ...: dn(u) == 0}
+    wall = ps.Rectangle((a, 0), (b, 0.5))
+    problem = ps.Problem(c * diff(u, t) == div(k * grad(u)), wall, bc, axisymmetric=True)
+    history = ps.evolve(problem, 300, times, max_seconds=SECONDS)
+    r, T = np.linspace(a, b, 301), np.full(301, 300.0)
+    faces = np.r_[a, (r[1:] + r[:-1]) / 2]
+    for film in [5000, 200] * 5:
+
+        def rate(_, T, film=film):
+            flows = faces * np.r_[film * (T[0] - 800), k * np.diff(T) / np.diff(r)]
+            return np.r_[np.diff(flows) / np.diff(faces**2 / 2) / c, 0]
+
+        T = lines(rate, T, [60])[0]
+    return [
+        ("inside", history[-1].max() - 300, T[0] - 300, 1e-3),
+        ("heat in", history[-1].flux("left"), np.pi * a * 200 * (800 - T[0]), 1e-3),
+    ]
+
+
+@case
+def satellite_panel():
+    """A panel with no fixed temperature takes sunlight on one face and radiates from both."""
+    k, thickness, sun = 0.05, 0.03, 0.9 * 1361
+    bc = {
+        "top": k * dn(u) == sun - 0.8 * STEFAN * u**4,
+        "bottom": k * dn(u) == -0.1 * STEFAN * u**4,
+        ...: dn(u) == 0,
+    }
+    panel = ps.Box((0, 0, 0), (1, 2, thickness))
+    found = ps.solve(ps.Problem(div(k * grad(u)) == 0, panel, bc), max_seconds=SECONDS)
+
+    def front(back):
+        return back + 0.1 * STEFAN * back**4 * thickness / k
+
+    back = optimize.brentq(lambda T: sun - STEFAN * (0.8 * front(T) ** 4 + 0.1 * T**4), 100, 500)
+    return [
+        ("drop", found.max() - found.min(), front(back) - back, 1e-2),
+        ("through", -found.flux("bottom"), 0.2 * STEFAN * back**4, 1e-2),
+    ]
+
+
+@case
+def microwave_heating():
+    """A wave at 2.45 GHz enters a slab of food, and its loss is the source of a transient."""
+    k0, n, depth, field = 2 * np.pi * 2.45e9 / 299792458, np.sqrt(50 + 15j), 0.03, 3000
+    slab, loss = ps.Interval(0, depth), np.pi * 2.45e9 * 8.854e-12 * 15
+    bc = {"left": dn(u) - 1j * k0 * u == -2j * k0 * field, "right": u == 0}
+    wave = ps.solve(ps.Problem(laplacian(u) + (k0 * n) ** 2 * u == 0, slab, bc))
+    equation = 3.8e6 * diff(u, t) - div(0.55 * grad(u)) == wave[loss * abs(u) ** 2]
+    history = ps.evolve(ps.Problem(equation, slab, dn(u) == 0), 278, [60], max_seconds=SECONDS)
+    slope = 1j * np.tan(k0 * n * depth) / n
+    absorbed = field**2 * 8.854e-12 * 299792458 / 2 * (1 - abs((1 + slope) / (1 - slope)) ** 2)
+    return [("mean rise", history[0].mean() - 278, 60 * absorbed / (3.8e6 * depth), 1e-4)]

@@ -4,7 +4,7 @@ The patches near a circular edge share its functions. Each function is solved fo
 gives what the polynomials miss of it. The multiples of those that leave the least residual are then
 added to u. The data are smooth, so no integral needs a graded rule. A point source in a solid is
 added likewise, to all patches of its material, with the multiple that is known. In the plane, only
-the smallest patches round a source get its logarithm.
+the small patches round a source get its logarithm.
 """
 
 from __future__ import annotations
@@ -35,6 +35,8 @@ _WIDEST = 3.0
 """In radii of an edge."""
 _CLEAR = 0.25
 """The faces round the patches with a logarithm keep this share of their lengths from its source."""
+_REACHES = 1e-3, 3e-4, 1e-4, 1e-5, 0.0
+"""Of a logarithm. The further, the less steep are the polynomials, and the less they round."""
 _MOST_EDGES = 40
 _ON_A_RIM = 96
 
@@ -100,12 +102,7 @@ def _points_on(circle: Circle) -> Array:
 def is_resolved(edge: Edge, patches: Patches) -> bool:
     """Whether the patches along an edge are small enough for its functions to help."""
     if patches.dim == 2:
-        have, faces = _near(edge, patches), patches.faces
-        is_around = have[faces.left]
-        is_around[: faces.inner] ^= have[faces.right]
-        gaps = np.linalg.norm(faces.points[:, is_around] - edge.points.T[..., None], axis=0)
-        lengths = faces.weights[is_around].sum(axis=1, keepdims=True)
-        return bool(have.any() and (gaps > _CLEAR * lengths).all())
+        return bool(_zone(edge, patches).any())
     if not edge.radius:
         return True
     lower, upper = patches.lower[:, None], patches.upper[:, None]
@@ -116,13 +113,26 @@ def is_resolved(edge: Edge, patches: Patches) -> bool:
     return bool(widths.max(initial=0) < _WIDEST * edge.radius)
 
 
+def _zone(source: Edge, patches: Patches) -> Array:
+    """The patches with a planar source's logarithm: the most whose outline keeps clear of it."""
+    faces, below, above = patches.faces, patches.lower - source.points, source.points - patches.upper
+    gaps, widths = np.maximum(below, above).max(axis=1), (patches.upper - patches.lower).max(axis=1)
+    is_close = (gaps < _NEAR * widths) & (widths < 10 * widths[gaps.argmin()])
+    for reach in _REACHES:
+        have = (is_close | (gaps + widths < reach)) & (patches.region == source.region)
+        is_around = have[faces.left]
+        is_around[: faces.inner] ^= have[faces.right]
+        offsets = faces.points[:, is_around] - source.points.T[..., None]
+        lengths = faces.weights[is_around].sum(axis=1, keepdims=True)
+        if (np.linalg.norm(offsets, axis=0) > _CLEAR * lengths).all():
+            return have
+    return np.zeros(len(patches), bool)
+
+
 def _near(edge: Edge, patches: Patches) -> Array:
     """Which patches have an edge's functions."""
     if patches.dim == 2:
-        gaps = np.maximum(patches.lower - edge.points, edge.points - patches.upper).max(axis=1)
-        widths = (patches.upper - patches.lower).max(axis=1)
-        is_close = (gaps < _NEAR * widths) & (widths < 10 * widths[gaps.argmin()])
-        return is_close & (patches.region == edge.region)
+        return _zone(edge, patches)
     if not edge.radius:
         return patches.region == edge.region
     extents = patches.upper - patches.lower

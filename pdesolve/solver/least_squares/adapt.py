@@ -115,6 +115,13 @@ def _check_stability(attempt: Attempt, tol: float) -> None:
             f"The tolerance {tol:g} is out of reach: rounding errors swamp the level of a piece "
             "that only very poor contacts hold. Lower their resistance, or cut the piece out."
         )
+    waves = np.real([patch.medium.wave for patch in attempt.patches])
+    is_fed = attempt.setting.is_complex or attempt.setting.surface_waves or statement.sheets
+    if not is_fed and (waves < 0).all():  # Then u decays everywhere, and nothing can resonate.
+        raise ToleranceError(
+            f"The tolerance {tol:g} is out of reach: rounding errors swamp the solution, as its "
+            "scales lie too far apart. Ask for less, or make the domain smaller."
+        )
     raise IllPosedError(
         f"The problem is at resonance: to a relative {stability:.0e}, the equation has a "
         "nonzero solution with zero data (zero is an eigenvalue), so no answer is unique. "

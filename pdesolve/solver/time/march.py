@@ -14,6 +14,7 @@ from pdesolve.results.series import Stack
 from pdesolve.solver.systems.modes import centred, check_balance
 from pdesolve.solver.systems.tables import Tables
 from pdesolve.solver.time.following import Following
+from pdesolve.solver.time.onset import Onset
 from pdesolve.solver.time.setup import Setup
 from pdesolve.solver.time.steps import HIGHEST, Past, Stepper
 
@@ -55,6 +56,7 @@ class March:
         setup = self._setup
         try:
             state = self._patches.resolve_initial()
+            self._onset = Onset(setup, self._patches.tables, state)
             self._start_stepper()
             self._pending += [state[:, :, :1]] * setup.starts_at_zero
             for start, stop in zip(setup.edges[:-1], setup.edges[1:]):
@@ -93,7 +95,9 @@ class March:
             left = stop - self.time
             time = stop if left < 1.05 * step else self.time + min(step, left / 2)
             ahead = setup.times[min(self._count, len(setup.times) - 1)] - start
+            read = min(time, stop - 4 * np.spacing(stop))
             allowed = self._tol * max(ahead / (time - start), 1) ** _LENIENCE
+            allowed *= self._onset.lenience(read)
             step = time - self.time
             is_forced = time - self.time <= 1.1 * least and len(past.times) < 4
 
@@ -101,7 +105,6 @@ class March:
                 sizes = setup.norms(self._patches.tables, pair[:, :, :1])
                 return float((sizes / self._scales(pair[:, :, 1:2])).max() / (_PER_STEP * allowed))
 
-            read = min(time, stop - 4 * np.spacing(stop))
             if (state := self._stepper.stepped(past, time, read, order, norm)) is None:
                 step, held, order = self._shortened(step / 4, past), 0, max(1, order - 1)
                 continue
@@ -115,7 +118,7 @@ class March:
                 step, held = self._shortened(step * np.clip(0.8 * gains[order], 0.1, 0.7), past), 0
                 continue
             errors = self._patches.errors(state, scales * allowed)
-            may_lag = setup.is_diffusive and (step > 0.2 * (time - start) or not self.steps % 4)
+            may_lag = step > 0.2 * (time - start) or not self.steps % 4
             if may_lag and (system := self._stepper.system):
                 lags = self._patches.lags(system.form, state, scales * allowed, time - start)
                 errors = np.maximum(errors, lags)
@@ -125,6 +128,7 @@ class March:
                 continue
             past.add(time, state)
             self._accept(past, order)
+            self._onset.passed(read)
             held, refined, self._step = held + 1, 0, step
             best = max(gains, key=gains.__getitem__) if held > order or gains[order] > 4 else order
             if (gain := 0.8 * gains[best]) > (1.5 if held > order else 3) or gain < 0.9:

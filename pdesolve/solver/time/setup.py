@@ -124,11 +124,11 @@ class Setup:
         return self.times - self.edges[np.searchsorted(self.edges, self.times * (1 - 1e-12)) - 1]
 
     def reach(self, time: float) -> float:
-        """How far diffusion goes in that time, in unit coordinates."""
-        return (self.unit * time) ** (0.5 / max(self.model.halves)) * self.is_diffusive
+        """How far a change spreads in that time, in unit coordinates."""
+        return (self.unit * time) ** (0.5 * self.model.order_in_time / max(self.model.halves))
 
     def misses(self, tables: Tables, missed: Array) -> Array:
         """(n,): the squared errors that remain of what is `missed` of the initial values."""
         widths = 2 * tables.patches.half.max(axis=1)
-        reach = self.reach(self.times[0])
+        reach = self.reach(self.times[0]) * self.is_diffusive
         return 0.1 * missed * np.minimum(widths / (3 * reach + 1e-100), 1) ** tables.dim
