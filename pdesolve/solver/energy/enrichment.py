@@ -3,7 +3,8 @@
 The patches near a circular edge share its functions. Each function is solved for as data, which
 gives what the polynomials miss of it. The multiples of those that leave the least residual are then
 added to u. The data are smooth, so no integral needs a graded rule. A point source in a solid is
-added likewise, to all patches of its material, with the multiple that is known.
+added likewise, to all patches of its material, with the multiple that is known. In the plane, only
+the small patches round a source get its logarithm.
 """
 
 from __future__ import annotations
@@ -19,10 +20,11 @@ from pdesolve.discretisation.setting import Setting
 from pdesolve.equations.interface import Coefficients
 from pdesolve.geometry.interface import Circle
 from pdesolve.solver.energy.operators import Operator, Sides
+from pdesolve.solver.energy.scalar import ScalarOperator
 from pdesolve.solver.energy.tables import Faces, Patches
 from pdesolve.solver.energy.traces import flat
 from pdesolve.spaces.ridges import VALUE
-from pdesolve.spaces.singular.functions import Functions, PointSources
+from pdesolve.spaces.singular.functions import Functions, PointSources, Powers
 from pdesolve.spaces.singular.rounds import Rim
 
 _ORDER = 3
@@ -31,6 +33,10 @@ _NEAR = 0.6
 """A patch has the functions of an edge within this many times its width."""
 _WIDEST = 3.0
 """In radii of an edge."""
+_CLEAR = 0.25
+"""The faces round the patches with a logarithm keep this share of their lengths from its source."""
+_REACHES = 1e-3, 3e-4, 1e-4, 1e-5, 0.0
+"""Of a logarithm. The further, the less steep are the polynomials, and the less they round."""
 _MOST_EDGES = 40
 _ON_A_RIM = 96
 
@@ -48,15 +54,20 @@ class Edge(NamedTuple):
     strengths: Array | None = None
 
 
-def edges_of(setting: Setting, tol: float) -> list[Edge]:
+def edges_of(setting: Setting, operator: ScalarOperator, tol: float) -> list[Edge]:
     """The largest sharp circular edges that have one isotropic material, and room for rings.
 
     Where materials meet, the singular flux on their interface would need a graded rule.
     """
     found: list[Edge] = []
     for point, dim, strengths, _, _, frames in setting.singularities.sources:
-        for region, (whiten, _) in frames.items() if dim == 3 else ():
-            functions = PointSources(point[None], np.ones(1), whiten, 0.0)
+        for region, (whiten, _) in frames.items():
+            if dim == 3:
+                functions: Functions = PointSources(point[None], np.ones(1), whiten, 0.0)
+            elif len(frames) == 1 and operator.forms[region].is_isotropic:
+                functions = _logarithm(point)
+            else:
+                continue
             found.append(Edge(0.0, functions, region, point[None], strengths[None]))
     for circle, wedge in sorted(setting.singularities.rims.sharp, key=lambda each: -each[0].radius):
         region = wedge.sector.region
@@ -75,6 +86,11 @@ def edges_of(setting: Setting, tol: float) -> list[Edge]:
     return found
 
 
+def _logarithm(point: Array) -> Powers:
+    zero, series = np.zeros((1, 1), int), np.reshape([1.0, 0.0], (2, 1, 1, 1, 1))
+    return Powers(point[None], np.eye(2)[None], None, zero, 0.0 * zero, 1 + 0j * zero, series)
+
+
 def _points_on(circle: Circle) -> Array:
     """(n, 3), on those of its arcs that are edges."""
     angles = 2 * np.pi * (np.arange(_ON_A_RIM) + 0.5) / _ON_A_RIM
@@ -85,6 +101,8 @@ def _points_on(circle: Circle) -> Array:
 
 def is_resolved(edge: Edge, patches: Patches) -> bool:
     """Whether the patches along an edge are small enough for its functions to help."""
+    if patches.dim == 2:
+        return bool(_zone(edge, patches).any())
     if not edge.radius:
         return True
     lower, upper = patches.lower[:, None], patches.upper[:, None]
@@ -95,8 +113,26 @@ def is_resolved(edge: Edge, patches: Patches) -> bool:
     return bool(widths.max(initial=0) < _WIDEST * edge.radius)
 
 
+def _zone(source: Edge, patches: Patches) -> Array:
+    """The patches with a planar source's logarithm: the most whose outline keeps clear of it."""
+    faces, below, above = patches.faces, patches.lower - source.points, source.points - patches.upper
+    gaps, widths = np.maximum(below, above).max(axis=1), (patches.upper - patches.lower).max(axis=1)
+    is_close = (gaps < _NEAR * widths) & (widths < 10 * widths[gaps.argmin()])
+    for reach in _REACHES:
+        have = (is_close | (gaps + widths < reach)) & (patches.region == source.region)
+        is_around = have[faces.left]
+        is_around[: faces.inner] ^= have[faces.right]
+        offsets = faces.points[:, is_around] - source.points.T[..., None]
+        lengths = faces.weights[is_around].sum(axis=1, keepdims=True)
+        if (np.linalg.norm(offsets, axis=0) > _CLEAR * lengths).all():
+            return have
+    return np.zeros(len(patches), bool)
+
+
 def _near(edge: Edge, patches: Patches) -> Array:
     """Which patches have an edge's functions."""
+    if patches.dim == 2:
+        return _zone(edge, patches)
     if not edge.radius:
         return patches.region == edge.region
     extents = patches.upper - patches.lower
@@ -179,7 +215,9 @@ class Enrichment:
         if not have.any():
             return np.zeros((len(rows), len(self), points.shape[2]))
         terms = operator.volume(self._patches, rows, points).terms[0, 0]
-        first = np.einsum("nab,bnm->anm", np.linalg.inv(self._patches.stretch[rows]), terms[1:4])
+        first = np.einsum(
+            "nab,bnm->anm", np.linalg.inv(self._patches.stretch[rows]), terms[1 : 1 + len(points)]
+        )
         return self._applied(
             have, points, [Coefficients(terms[0], first if first.any() else None)]
         )[:, :, 0]

@@ -22,6 +22,17 @@ from pdesolve.spaces.legendre import degrees
 
 _AHEAD = 3.0
 """A refinement aims so far below what is allowed, so that the next is not soon."""
+_PLANE = 0.05
+"""Along a plane front, the roughness is below this share of that across it."""
+
+
+class _FrontRefiner(Refiner):
+    """A front that passes a mild corner is cut along itself, and not towards the corner."""
+
+    def _split(self, solved: Indicators, excesses: Array, tails: Array) -> bool:
+        is_plane = tails.min(axis=1) < _PLANE * tails.max(axis=1)
+        self._is_tip &= ~is_plane | (self._nearest.exponents < 1)
+        return super()._split(solved, excesses, tails)
 
 
 class Following:
@@ -30,7 +41,7 @@ class Following:
     def __init__(self, setup: Setup, degree: int, tol: float, budget: float) -> None:
         self._setup, self._degree, self._budget = setup, degree, budget
         self.grader = setup.grader(degree, tol)
-        self._refiner, self.roots = Refiner(self.grader, degree), self.grader.roots
+        self._refiner, self.roots = _FrontRefiner(self.grader, degree), self.grader.roots
         self._refiner.lay_out()
         self._first, self._totals = set(leaves(self.roots)), degrees(setup.model.dim, degree).sum(0)
         self._tabulate(None)
@@ -70,6 +81,23 @@ class Following:
             for k in (0, 1)
         )
         return np.sqrt(self.tables.measure * top * np.clip(top / (below + 1e-300), 1e-4, 1) ** 0.5)
+
+    def lags(self, form: Linearisation, state: Array, scales: Array, elapsed: float) -> Array:
+        """(n,): the relative errors of layers that are too thin for the patches to show.
+
+        The values then lag behind those given, or those of a neighbour, and stay smooth.
+        """
+        tables, model = self.tables, self._setup.model
+        rows = [row for row, slot in enumerate(form.traced) if not slot.axes]
+        jumps = form.residual(state[:, :, :1]).jumps[tables.rows][:, :, rows, 0]
+        squares = np.zeros((len(jumps), model.fields.count))
+        squares[:, [form.traced[row].field for row in rows]] = np.einsum(
+            "sq,sqv->sv", tables.weights, abs(jumps) ** 2
+        )
+        reach = model.partition.frame.scale * self._setup.reach(elapsed)
+        depths = np.minimum(tables.widths.mean(axis=1) / self._degree**2, reach)
+        shares = (by_unknown(model, squares) / scales**2).sum(axis=1)
+        return np.sqrt(tables.summed(depths * shares))
 
     def adapt(self, form: Linearisation, functions: Array, errors: Array) -> Array | None:
         """The functions on better patches, if there are any. errors: over what is allowed."""
