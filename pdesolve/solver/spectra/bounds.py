@@ -25,9 +25,9 @@ def bounds_of(tables: Tables, kind: Dependence) -> Bounds:
     shape = len(tables), model.fields.count, 1, tables.size
     found = Coefficients(tables, np.zeros(shape, complex if model.is_complex else float), kind)
     unit, feed = found.unit, 0.0
-    for plain, weight in _robin_terms(model):
+    for plain, weight, gap in _robin_terms(model):
         feed = max(feed, -plain.real)
-        unit = min(unit, 1 / abs(weight) / model.partition.frame.scale) if weight else unit
+        unit = min(unit, 1 / abs(weight) / model.partition.frame.scale**gap) if weight else unit
     mass = found.factors[1].real
     widths = 8 * tables.half.max(axis=1, keepdims=True)  # A narrow well binds but weakly.
     binding = np.minimum(abs(found.lowest) * widths**2, 1)
@@ -37,8 +37,10 @@ def bounds_of(tables: Tables, kind: Dependence) -> Bounds:
     return Bounds(unit, float(wells.min(initial=0)) - 1e-4 * unit)
 
 
-def _robin_terms(model: Model) -> Iterator[tuple[complex, complex]]:
-    """At points of the boundary, a and b of conditions like dn(u) + (a + b s) u == 0."""
+def _robin_terms(model: Model) -> Iterator[tuple[complex, complex, int]]:
+    """At points of the boundary, a and b of conditions like dn(u) + (a + b s) u == 0, and by how
+    much the orders of those two terms differ. Where the higher order exceeds one, a is left out.
+    """
     for cell in model.partition.cells:
         for face in cell.boundary[:: 1 + len(cell.boundary) // 12]:
             if not isinstance(conditions := model.conditions[face.part], dict):
@@ -52,11 +54,14 @@ def _robin_terms(model: Model) -> Iterator[tuple[complex, complex]]:
                 model.move_to(0.0, value)
                 slopes = sampled(model.places[cell.region], rows, rows.slopes, point, normal, jets)
                 terms.append(
-                    own := np.zeros((len(rows.expressions), model.fields.count, 2), complex)
+                    own := np.zeros((len(rows.expressions), model.fields.count, 4), complex)
                 )
                 for row, (field, axes), place in rows.entries:
                     term = np.ravel(slopes[place])[0] * normal[list(axes)].prod()
-                    own[row, field, min(len(axes), 1)] += term
-            for (value, flux), (more, _) in zip(*(each.reshape(-1, 2) for each in terms)):
-                if flux and np.isfinite(value / flux):
-                    yield value / flux, (more - value) / flux
+                    own[row, field, len(axes)] += term
+            for plain, moved in zip(*(each.reshape(-1, 4) for each in terms)):
+                highest = int(np.flatnonzero(plain).max(initial=0))
+                for order in range(highest):
+                    value, more = np.array([plain[order], moved[order]]) / plain[highest]
+                    if np.isfinite(value):
+                        yield value * (highest == 1), more - value, highest - order

@@ -1,0 +1,118 @@
+"""Acoustics, written as an engineer would: in SI units, with default settings."""
+
+import numpy as np
+import sympy as sp
+from scipy import integrate, optimize, special
+
+import pdesolve as ps
+from pdesolve import diff, div, dn, dot, grad, laplacian, nx, ny, t, u, x, y
+
+SPEED, DENSITY = 343, 1.2
+
+
+def muffler():
+    """The transmission of an expansion chamber at three frequencies, against mode matching."""
+    a, b, length = 0.025, 0.1, 0.4
+    pipe = ps.Polygon(
+        [(0, -0.2), (a, -0.2), (a, 0.6), (0, 0.6)], names=["inlet", None, "outlet", None]
+    )
+    body = pipe | ps.Rectangle((0, 0), (b, length))
+
+    def build(k):
+        bc = {"inlet": dn(u) - 1j * k * u == -2j * k, "outlet": dn(u) == 1j * k * u}
+        bc[...] = dn(u) == 0
+        return ps.Problem(laplacian(u) + k**2 * u == 0, body, bc, axisymmetric=True)
+
+    def matched(k):
+        narrow, wide = (np.r_[0, special.jnp_zeros(0, n)] for n in (200, 800))
+        alpha, beta = narrow[:, None] / a, wide / b
+        gaps = np.where(np.isclose(alpha, beta), 1, beta**2 - alpha**2)
+        overlap = 2 * beta * special.j1(beta * a) / (gaps * b * special.j0(wide))
+        overlap[0, 0] = a / b
+        inner, outer = np.sqrt(k**2 - alpha[:, 0] ** 2 + 0j), np.sqrt(k**2 - beta**2 + 0j)
+        tangent, echoes = np.tan(outer * length / 2), []
+        for slope in (outer * tangent, -outer / tangent):
+            impedance = (overlap / slope) @ overlap.T * (1j * inner)
+            one = np.eye(len(inner))
+            echoes.append(np.linalg.solve(one + impedance, (impedance - one)[:, 0])[0])
+        return abs(echoes[0] - echoes[1]) / 2
+
+    frequencies = np.array([200, 650, 1500])
+    numbers = 2 * np.pi * frequencies / SPEED
+    found = ps.sweep(build, numbers, measure=lambda s: abs(s.mean(u, over="outlet")))
+    return [(f"at {frequencies[i]} Hz", found[i], matched(numbers[i]), 1e-4) for i in range(3)]
+
+
+def room_modes():
+    """The damped modes near 100 Hz of a room with one absorbing wall."""
+    length, width, admittance, s = 6.2, 4.1, 0.1, ps.eigenvalue
+    bc = {"right": dn(u) == 1j * s / SPEED * admittance * u, ...: dn(u) == 0}
+    room = ps.Rectangle((0, 0), (length, width))
+    problem = ps.Problem(-laplacian(u) == (s / SPEED) ** 2 * u, room, bc)
+    values = ps.eigen(problem, 5, near=200 * np.pi, max_seconds=40).values
+
+    def balance(k, across):
+        along = np.sqrt(k**2 - across**2)
+        return along * np.sin(along * length) + 1j * k * admittance * np.cos(along * length)
+
+    roots = []
+    for m, n in np.ndindex(7, 5):
+        start = np.pi * np.hypot(m / length, n / width) - 0.01j
+        if m + n:
+            roots.append(SPEED * optimize.newton(balance, start, args=(n * np.pi / width,)))
+    exact = np.sort_complex(sorted(roots, key=lambda root: abs(root - 200 * np.pi))[:5])
+    return [(f"mode {i + 1}", values[i], exact[i], 1e-6) for i in range(5)]
+
+
+def baffled_piston():
+    """The radiation impedance of a 20 cm piston in a wall, at 2 kHz."""
+    a, k = 0.1, 2 * np.pi * 2000 / SPEED
+    air = ps.Disk((0, 0), 0.3, name="far") & ps.Rectangle((0, 0), (1, 1))
+    piston = ps.Eq(y, 0) & (x < a)
+    bc = {"far": ps.outgoing(), piston: dn(u) == -1j * k * DENSITY * SPEED, ...: dn(u) == 0}
+    problem = ps.Problem(laplacian(u) + k**2 * u == 0, air, bc, axisymmetric=True)
+    solution = ps.solve(problem, max_seconds=40)
+    exact = 1 - (special.j1(2 * k * a) + 1j * special.struve(1, 2 * k * a)) / (k * a)
+    return [("impedance", solution.mean(u, over=piston) / (DENSITY * SPEED), exact, 1e-5)]
+
+
+def conical_horn():
+    """The impedance at the throat of a cone, 600 mm long, at 5 kHz, with no echo from its mouth."""
+    near, far, k = 0.04, 0.64, 2 * np.pi * 5000 / SPEED
+    shell = ps.Disk((0, 0), far, name="mouth") - ps.Disk((0, 0), near, name="throat")
+    horn = shell & ps.Polygon([(0, 0), (0.35, 1), (0, 1)])
+    bc = {"throat": dn(u) == -1j * k * DENSITY * SPEED, "mouth": dn(u) == (1j * k - 1 / far) * u}
+    bc[...] = dn(u) == 0
+    problem = ps.Problem(laplacian(u) + k**2 * u == 0, horn, bc, axisymmetric=True)
+    solution = ps.solve(problem, goals=[lambda s: s.mean(u, over="throat")], max_seconds=40)
+    exact = DENSITY * SPEED * 1j * k / (1j * k - 1 / near)
+    level = abs(exact) * near / far
+    return [
+        ("impedance", solution.mean(u, over="throat"), exact, 1e-6),
+        ("pressure at the mouth", solution.max(abs(u), over="mouth"), level, 1e-4),
+    ]
+
+
+def hearing_aid_tube():
+    """Viscous and thermal losses in a tube of 1 mm by 40 mm at 2 kHz, against Zwikker and Kosten."""
+    a, length, omega = 0.5e-3, 0.04, 2 * np.pi * 2000
+    viscosity, k, heat, ambient, kelvin = 1.8e-5, 0.026, 1005, 101325, 293
+    w, p, warmth = ps.unknown("w", 2), ps.unknown("p"), ps.unknown("T")
+    stress = viscosity * (grad(w) + grad(w).T) - (p + 2 / 3 * viscosity * div(w)) * ps.eye(2)
+    equations = [
+        -1j * omega * DENSITY * w == div(stress),
+        div(w) == 1j * omega * (p / ambient - warmth / kelvin),
+        -1j * omega * (DENSITY * heat * warmth - p) == k * laplacian(warmth),
+    ]
+    bc = {"bottom": [w[0] == 0, stress[1, 1] == -1, dn(warmth) == 0], "right": [w == 0, warmth == 0]}
+    bc["top"] = [w[1] == 0, stress[0, 1] == 0, dn(warmth) == 0]
+    problem = ps.Problem(equations, ps.Rectangle((0, 0), (a, length)), bc, axisymmetric=True)
+    solution = ps.solve(problem, max_seconds=40)
+
+    def core(diffusivity):
+        z = a * np.sqrt(1j * omega / diffusivity)
+        return -special.jv(2, z) / special.jv(0, z)
+
+    softness = 1 / ambient - core(k / (DENSITY * heat)) / (DENSITY * heat * kelvin)
+    number = omega * np.sqrt(DENSITY / core(viscosity / DENSITY) * softness)
+    return [("pressure at the end", solution.mean(p, over="top"), 1 / np.cos(number * length), 1e-3)]

@@ -1,0 +1,175 @@
+"""Flows, written as an engineer would: in SI units, with default settings."""
+
+import tempfile
+
+import numpy as np
+import sympy as sp
+from scipy import integrate, optimize, special
+
+import pdesolve as ps
+from pdesolve import diff, div, dn, dot, grad, laplacian, nx, ny, t, u, x, y
+
+NORMAL = (nx, ny)
+w, p, T = ps.unknown("w", 2), ps.unknown("p"), ps.unknown("T")
+
+
+def _stress(viscosity):
+    return viscosity * (grad(w) + grad(w).T) - p * ps.eye(2)
+
+
+def pipe_start():
+    """Water at rest in a pipe of 4 mm, when 20 Pa is put across it."""
+    radius, length, drop = 2e-3, 0.05, 20
+    equations = [1000 * (diff(w, t) + grad(w) @ w) == div(_stress(1e-3)), div(w) == 0]
+    bc = {"right": w == 0, "bottom": [w[0] == 0, p == drop], "top": [w[0] == 0, p == 0]}
+    problem = ps.Problem(equations, ps.Rectangle((0, 0), (radius, length)), bc, axisymmetric=True)
+    times = np.array([0.1, 0.5, 2])
+    rates = ps.evolve(problem, initial=0, times=times, max_seconds=40).integrate(w[1], "top")
+    roots = special.jn_zeros(0, 50)
+    lag = np.exp(-np.outer(times, roots**2) * 1e-6 / radius**2) @ (32 / roots**4)
+    exact = np.pi * radius**4 * drop / (8e-3 * length) * (1 - lag)
+    return [(f"flow at {times[i]} s", rates[i], exact[i], 1e-3) for i in range(3)]
+
+
+def artery():
+    """Womersley's flow of blood in the aorta at 72 beats a minute, as a complex amplitude."""
+    radius, length, density, viscosity, pulse = 0.0125, 0.1, 1060, 3.5e-3, 2.4 * np.pi
+    equations = [1j * pulse * density * w == div(_stress(viscosity)), div(w) == 0]
+    bc = {"right": w == 0, "bottom": [w[0] == 0, p == 200], "top": [w[0] == 0, p == 0]}
+    problem = ps.Problem(equations, ps.Rectangle((0, 0), (radius, length)), bc, axisymmetric=True)
+    solution = ps.solve(problem, max_seconds=40)
+    k = 1j**1.5 * radius * np.sqrt(pulse * density / viscosity)
+    wall = 2 * special.jv(1, k) / (k * special.jv(0, k))
+    force = 200 * np.pi * radius**2
+    rate = force / (1j * pulse * density * length) * (1 - wall)
+    return [
+        ("flow", solution.integrate(w[1], "top"), rate, 1e-5),
+        ("drag", solution.flux("right", of=w)[1], -force * wall, 1e-4),
+    ]
+
+
+def polymer_die():
+    """A Carreau melt, pushed through a die of 2 mm by 50 bar."""
+    radius, length, drop = 1e-3, 0.02, 5e6
+
+    def viscosity(squared_rate):
+        return 5000 * (1 + 0.25 * squared_rate) ** -0.3
+
+    strain = grad(w) + grad(w).T
+    equations = [div(_stress(viscosity(dot(strain, strain) / 2))) == 0, div(w) == 0]
+    bc = {"right": w == 0, "bottom": [w[0] == 0, p == drop], "top": [w[0] == 0, p == 0]}
+    problem = ps.Problem(equations, ps.Rectangle((0, 0), (radius, length)), bc, axisymmetric=True)
+    solution = ps.solve(problem, max_seconds=40)
+
+    def shear(r):
+        return optimize.brentq(lambda g: viscosity(g**2) * g - drop * r / (2 * length), 0, 1e7)
+
+    rate = integrate.quad(lambda r: np.pi * r**2 * shear(r), 0, radius, epsabs=0)[0]
+    return [("flow", solution.integrate(w[1], "top"), rate, 1e-5)]
+
+
+def air_cavity():
+    """Natural convection of air in a square of 5 cm, at Ra = 1e5 and Pr = 0.71."""
+    side, density, viscosity, heat = 0.05, 1.2, 1.8e-5, 1005
+    k = viscosity * heat / 0.71
+    rise = 1e5 * viscosity * k * 293 / (9.81 * side**3 * density**2 * heat)
+    lift = (0, density * 9.81 * (T - 293) / 293)
+    equations = [
+        density * grad(w) @ w - div(_stress(viscosity)) == lift,
+        div(w) == 0,
+        density * heat * dot(w, grad(T)) == div(k * grad(T)),
+    ]
+    bc = {
+        "left": [w == 0, T == 293 + rise],
+        "right": [w == 0, T == 293],
+        ...: [w == 0, dn(T) == 0],
+    }
+    problem = ps.Problem(equations, ps.Rectangle((0, 0), (side, side)), bc)
+    solution = ps.solve(problem, max_seconds=40)
+    return [("Nusselt number", solution.flux("left", of=T) / (k * rise), 4.5216, 3e-5)]
+
+
+def journal_bearing():
+    """Reynolds' equation for a bearing of 50 mm at an eccentricity of 0.9, with its load as goal."""
+    radius, width, clearance, oil, speed = 0.025, 0.04, 40e-6, 0.03, 7.85
+    film = clearance * (1 + 0.9 * sp.cos(x / radius))
+    equation = div(film**3 / (12 * oil) * grad(u)) == speed / 2 * diff(film, x)
+    shell = ps.Rectangle((0, 0), (2 * np.pi * radius, width))
+    problem = ps.Problem(equation, shell, {"left": ps.periodic("right"), ...: u == 0})
+
+    def load(solution):
+        return solution.integrate(u * sp.sin(x / radius))
+
+    solution = ps.solve(problem, goals=[load], max_seconds=40)
+    # Galerkin's method in sines, both around and across.
+    angle, n = np.linspace(0, 2 * np.pi, 1024, endpoint=False), np.arange(1, 81)[:, None]
+    cube, sines, slopes = (1 + 0.9 * np.cos(angle)) ** 3, np.sin(n * angle), n * np.cos(n * angle)
+    stiffness, mass = cube * slopes @ slopes.T, cube * sines @ sines.T
+    source, total = 0.9 * sines @ np.sin(angle), 0
+    for m in np.pi * np.arange(1, 2000, 2):
+        total += 8 / m**2 * np.linalg.solve(stiffness + (m * radius / width) ** 2 * mass, source)[0]
+    exact = total * 6 * oil * speed * radius**2 * np.pi * width / clearance**2
+    return [("load", load(solution), exact, 1e-6)]
+
+
+def falling_ball():
+    """The drag of a ball in a tube of twice its radius, read from a saved solution."""
+    a, speed, viscosity = 1e-3, 5e-3, 1.41
+    tube = ps.Rectangle((0, -15 * a), (2 * a, 15 * a)) - ps.Disk((0, 0), a, name="ball")
+    stress = _stress(viscosity)
+    bc = {"ball": w == (0, -speed), ...: w == 0}
+    problem = ps.Problem([div(stress) == 0, div(w) == 0], tube, bc, axisymmetric=True)
+    solution = ps.solve(problem, max_seconds=40)
+    with tempfile.TemporaryDirectory() as folder:
+        solution.export(f"{folder}/ball.vtu", fields={"stress": stress})
+        solution.save(f"{folder}/ball.npz")
+        loaded = ps.load(f"{folder}/ball.npz")
+    drag, stokes = -solution.flux("ball", of=w)[1], 6 * np.pi * viscosity * a * speed
+    return [
+        ("wall factor", drag / stokes, 5.947, 2e-4),
+        ("drag, loaded", -loaded.integrate(stress @ NORMAL, "ball")[1], drag, 1e-5),
+    ]
+
+
+def channel_stability():
+    """Orr and Sommerfeld's growing wave in a channel of water at Re = 10,000 (Orszag, 1971)."""
+    half, speed, nu = 0.01, 1.0, 1e-6
+    k, profile = 1 / half, speed * (1 - (x / half) ** 2)
+    vorticity = diff(u, x, 2) - k**2 * u
+    viscous = nu * (diff(u, x, 4) - 2 * k**2 * diff(u, x, 2) + k**4 * u)
+    inertia = (profile - ps.eigenvalue) * vorticity + 2 * speed / half**2 * u
+    problem = ps.Problem(viscous == 1j * k * inertia, ps.Interval(-half, half), [u == 0, dn(u) == 0])
+    values = ps.eigen(problem, 3, near=0.25, max_seconds=40).values
+    return [("wave speed", values[values.imag.argmax()], 0.23752649 + 0.00373967j, 1e-6)]
+
+
+def air_slider():
+    """A disk drive's slider, 1 mm long, on a film of air that narrows from 200 to 100 nm."""
+    length, ambient, drag = 1e-3, 101325, 6 * 1.8e-5 * 20
+    film = 200e-9 - 100e-9 * x / length
+    equation = div(film**3 * u * grad(u)) == drag * diff(film * u, x)
+    solution = ps.solve(ps.Problem(equation, ps.Interval(0, length), u == ambient), max_seconds=40)
+    number = drag * length / (ambient * 1e-14)
+
+    def backwards(flow):
+        def slopes(s, state):
+            return [number * (state[0] * (2 - s) - flow) / ((2 - s) ** 3 * state[0]), 1 - state[0]]
+
+        return integrate.solve_ivp(slopes, (1, 0), [1, 0], "LSODA", rtol=1e-11, atol=1e-13).y[:, -1]
+
+    lift = backwards(optimize.brentq(lambda flow: backwards(flow)[0] - 1, 1.5, 2.5))[1]
+    return [("lift", solution.integrate(u - ambient), lift * ambient * length, 1e-5)]
+
+
+def pipe_entrance():
+    """Water that enters a tube of 4 mm evenly at Re = 500, against the atmosphere."""
+    radius, length, speed = 2e-3, 0.6, 0.125
+    equations = [1000 * grad(w) @ w == div(_stress(1e-3)), div(w) == 0]
+    bc = {"right": w == 0, "bottom": w == (0, speed), "top": [w[0] == 0, p == 101325]}
+    problem = ps.Problem(equations, ps.Rectangle((0, 0), (radius, length)), bc, axisymmetric=True)
+    solution = ps.solve(problem, max_seconds=40)
+    drop = solution[p](0, 0.5) - solution[p](0, 0.55)
+    return [
+        ("speed on the axis", solution[w](0, 0.55)[1], 2 * speed, 1e-5),
+        ("developed drop", drop, 0.05 * 8e-3 * speed / radius**2, 1e-4),
+    ]
