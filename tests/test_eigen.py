@@ -133,3 +133,25 @@ def test_a_tolerance_out_of_reach_carries_the_best_modes():
     with pytest.raises(ps.ToleranceError, match="rounding") as caught:
         values(DRUM, LINE, u == 0, 1, tol=1e-15)
     assert caught.value.solution.values == approx([np.pi**2], rel=1e-11)
+
+
+def test_a_mass_on_the_tip_of_a_tiny_beam():
+    length, bending, mass = 2e-4, 1e-11, 2e-7
+    tip = [diff(u, x, 2) == 0, bending * diff(u, x, 3) == -lam * mass * length * u]
+    bc = {"left": [u == 0, dn(u) == 0], "right": tip}
+    found = values(bending * diff(u, x, 4) == lam * mass * u, ps.Interval(0, length), bc, 4)
+    k = length * (found * mass / bending) ** 0.25
+    assert k[0] == approx(1.24792, rel=1e-5)
+    assert abs(1 / np.cosh(k) + np.cos(k) + k * (np.cos(k) * np.tanh(k) - np.sin(k))).max() < 1e-4
+
+
+def test_the_rigid_motions_of_a_thin_ring_count_as_zeros():
+    stress = ps.Elastic(1, 0.22, plane="stress").stress(d)
+    ring = ps.Disk((0, 0), 1.0025) - ps.Disk((0, 0), 0.9975)
+    found = values(-div(stress) == lam * d, ring, stress @ (nx, ny) == 0, 5)
+    assert found / (0.6 * 0.005**2) == approx([0, 0, 0, 1, 1], abs=1e-4)
+
+
+def test_an_eigenvalue_that_only_couples_two_unknowns():
+    equations = [-laplacian(u) == p, -laplacian(p) == lam * u]
+    assert values(equations, LINE, [u == 0, p == 0], 2) == approx(np.pi**4 * np.array([1, 16]))

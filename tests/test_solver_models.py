@@ -307,3 +307,16 @@ def test_bad_models(equation, domain, bc, model, message):
 def test_bad_numbers(build):
     with pytest.raises(ps.InputError, match="resistance|a < b"):
         build()
+
+
+@pytest.mark.parametrize("tol", [1e-2, 1e-5])
+def test_a_tiny_bubble_on_the_axis_resonates(tol):
+    a, k, inner, ratio = 0.01, 1.36, 5.86, 833.0
+    bubble = ps.Disk((0, 0), a)
+    size, number = (ps.piecewise({bubble: b, ...: c}) for b, c in ((ratio, 1), (inner, k)))
+    equation = div(size * grad(u)) + size * number**2 * u == -ps.delta((0, 0.5))
+    water = ps.Disk((0, 0), 1, name="far") & ps.Rectangle((0, -2), (2, 2))
+    solution = ps.solve(ps.Problem(equation, water, {"far": ps.outgoing()}, axisymmetric=True), tol)
+    slope = ratio * (inner * a / np.tan(inner * a) - 1)
+    gain = np.exp(-1j * k * a) * inner * a / np.sin(inner * a) / (1 + slope - 1j * k * a)
+    assert abs(solution(0, 0) * 2 * np.pi / np.exp(0.5j * k) / gain - 1) < 10 * tol

@@ -299,3 +299,32 @@ def test_least_squares_is_for_scalars(options):
 def test_bad_words_are_refused(make):
     with pytest.raises(ps.InputError):
         make()
+
+
+def test_the_flux_of_a_scalar_keeps_what_other_unknowns_drive():
+    turn = ps.unknown("turn", 2)
+    shear = 100 * (grad(u) - turn)
+    plate = solve([-div(shear) == 1, -laplacian(turn) == shear], DISK, [u == 0, turn == 0])
+    assert plate.flux(..., of=u) == approx(-np.pi, rel=1e-5)
+
+
+def test_a_slender_strip_bends_far():
+    stretch = eye(2) + grad(d)
+    stress = stretch @ (stretch.T @ stretch - eye(2)) / 2
+    bc = {"left": d == 0, "right": stress @ N == (0, 0.005**2 / 6), ...: stress @ N == 0}
+    strip = solve(div(stress) == 0, ps.Rectangle((0, 0), (1, 0.005)), bc, 1e-4)
+    assert strip[d](1, 0.0025) == approx([-0.16064, 0.49346], rel=1e-3)  # The elastica.
+
+
+def test_a_fast_flow_develops_in_a_long_pipe():
+    bc = {"right": w == 0, "bottom": w == (0, 1), "top": [w[0] == 0, p == 0]}
+    equations = [250 * grad(w) @ w == div(FLUID), div(w) == 0]
+    flow = solve(equations, ps.Rectangle((0, 0), (1, 300)), bc, 1e-4, axisymmetric=True)
+    assert flow[w](0, 280)[1] == approx(2, rel=1e-3)
+
+
+def test_the_layers_of_a_porous_bed_are_cut_only_along_themselves():
+    bc = {"left": [w[1] == 0, p == 10], "right": [w[1] == 0, p == 0], ...: w == 0}
+    bed = solve([div(FLUID) == 150**2 * w, div(w) == 0], ps.Rectangle((0, -1), (10, 1)), bc, 1e-4)
+    assert bed.integrate(w[0], "right") == approx(2 * (1 - 1 / 150) / 150**2, rel=1e-4)
+    assert bed.report.patches < 200

@@ -65,15 +65,15 @@ def room_modes():
 
 
 def baffled_piston():
-    """The radiation impedance of a 20 cm piston in a wall, at 2 kHz."""
+    """The radiation impedance of a 20 cm piston in a wall, at 2 kHz, with its mirror image."""
     a, k = 0.1, 2 * np.pi * 2000 / SPEED
-    air = ps.Disk((0, 0), 0.3, name="far") & ps.Rectangle((0, 0), (1, 1))
-    piston = ps.Eq(y, 0) & (x < a)
-    bc = {"far": ps.outgoing(), piston: dn(u) == -1j * k * DENSITY * SPEED, ...: dn(u) == 0}
+    air = ps.Disk((0, 0), 0.3, name="far") & ps.Rectangle((0, -1), (1, 1))
+    air = air - ps.Segment((0, 0), (a, 0), name="piston")
+    bc = {"far": ps.outgoing(), "piston": dn(u) == -1j * k * DENSITY * SPEED}
     problem = ps.Problem(laplacian(u) + k**2 * u == 0, air, bc, axisymmetric=True)
     solution = ps.solve(problem, max_seconds=40)
     exact = 1 - (special.j1(2 * k * a) + 1j * special.struve(1, 2 * k * a)) / (k * a)
-    return [("impedance", solution.mean(u, over=piston) / (DENSITY * SPEED), exact, 1e-5)]
+    return [("impedance", solution.mean(u, over="piston") / (DENSITY * SPEED), exact, 1e-5)]
 
 
 def conical_horn():
@@ -116,3 +116,34 @@ def hearing_aid_tube():
     softness = 1 / ambient - core(k / (DENSITY * heat)) / (DENSITY * heat * kelvin)
     number = omega * np.sqrt(DENSITY / core(viscosity / DENSITY) * softness)
     return [("pressure at the end", solution.mean(p, over="top"), 1 / np.cos(number * length), 1e-3)]
+
+
+def hall_modes():
+    """The modes of a hard room, 12 m by 8.3 m, near 800 Hz, which is about the 1,700th."""
+    wanted, room = (1600 * np.pi) ** 2, ps.Rectangle((0, 0), (12, 8.3))
+    problem = ps.Problem(-(SPEED**2) * laplacian(u) == ps.eigenvalue * u, room, dn(u) == 0)
+    values = ps.eigen(problem, 6, near=wanted, max_seconds=40).values
+    n = np.arange(80) * np.pi * SPEED
+    exact = np.sort(sorted(((n / 12) ** 2 + (n[:, None] / 8.3) ** 2).flat, key=lambda v: abs(v - wanted))[:6])
+    return [(f"mode {i + 1}", values[i], exact[i], 1e-6) for i in range(6)]
+
+
+def air_bubble():
+    """A bubble of 1 mm in water, near its resonance, beside a point source."""
+    a, omega = 1e-3, 2 * np.pi * 3200
+    bubble, k, inner = ps.Disk((0, 0), a), omega / 1480, omega / SPEED
+    density = ps.piecewise({bubble: DENSITY, ...: 1000})
+    number = ps.piecewise({bubble: inner, ...: k})
+    equation = div(grad(u) / density) + number**2 / density * u == -ps.delta((0, 0.05))
+    water = ps.Disk((0, 0), 0.1, name="far") & ps.Rectangle((0, -1), (1, 1))
+    problem = ps.Problem(equation, water, {"far": ps.outgoing()}, axisymmetric=True)
+    solution = ps.solve(problem, max_seconds=40)
+
+    def hankel(z, slope=False):
+        return special.spherical_jn(0, z, slope) + 1j * special.spherical_yn(0, z, slope)
+
+    ratio = 1000 * inner / (DENSITY * k)
+    value, slope = (special.spherical_jn(0, inner * a, each) for each in (False, True))
+    gain = 1j / (k * a) ** 2 / (value * hankel(k * a, True) - ratio * slope * hankel(k * a))
+    exact = gain * 1000 * np.exp(0.05j * k) / (4 * np.pi * 0.05)
+    return [("pressure in the bubble", solution(0, 0), exact, 1e-4)]

@@ -173,3 +173,44 @@ def pipe_entrance():
         ("speed on the axis", solution[w](0, 0.55)[1], 2 * speed, 1e-5),
         ("developed drop", drop, 0.05 * 8e-3 * speed / radius**2, 1e-4),
     ]
+
+
+def drilling_mud():
+    """A power-law fluid with n = 0.5 in a slot of 10 mm, driven by its pressure."""
+    half, length, drop, consistency = 5e-3, 0.1, 400, 2.0
+    strain = grad(w) + grad(w).T
+    viscosity = consistency * (dot(strain, strain) / 2 + 1e-6) ** -0.25
+    equations = [div(_stress(viscosity)) == 0, div(w) == 0]
+    bc = {"left": [w[1] == 0, p == drop], "right": [w[1] == 0, p == 0], ...: w == 0}
+    slot = ps.Rectangle((0, -half), (length, half))
+    solution = ps.solve(ps.Problem(equations, slot, bc), max_seconds=40)
+    rate = (drop / length / consistency) ** 2 * half**4 / 2
+    return [("flow", solution.integrate(w[0], "right"), rate, 1e-5)]
+
+
+def benard_onset():
+    """The heating from below at which 5 mm of water starts to roll: Ra = 1707.762."""
+    depth, viscosity, diffusivity, lift = 5e-3, 1e-3, 1.43e-7, 1000 * 9.81 * 2.07e-4
+    equations = [
+        -div(_stress(viscosity)) == (0, lift * T),
+        div(w) == 0,
+        -diffusivity * laplacian(T) == ps.eigenvalue / depth * w[1],
+    ]
+    cell = ps.Rectangle((0, 0), (np.pi / 3.11632 * depth, depth))
+    bc = {("left", "right"): [w[0] == 0, dn(w[1]) == 0, dn(T) == 0], ...: [w == 0, T == 0]}
+    rise = ps.eigen(ps.Problem(equations, cell, bc), 1, max_seconds=40).values[0]
+    return [("Rayleigh number", rise * lift * depth**3 / (viscosity * diffusivity), 1707.762, 2e-6)]
+
+
+def filter_bed():
+    """Brinkman's flow of water along a channel of 1 mm whose lower half is porous."""
+    h, length, viscosity, permeability, drop = 0.5e-3, 5e-3, 1e-3, 1e-11, 10
+    drag = ps.piecewise({y < 0: viscosity / permeability, ...: 0})
+    equations = [div(_stress(viscosity)) == drag * w, div(w) == 0]
+    bc = {"left": [w[1] == 0, p == drop], "right": [w[1] == 0, p == 0], ...: w == 0}
+    solution = ps.solve(ps.Problem(equations, ps.Rectangle((0, -h), (length, h)), bc), max_seconds=40)
+    push, layer = drop / (length * viscosity), np.sqrt(permeability)
+    slip = push * (h / 2 + layer) / (1 / h + 1 / layer)
+    free = push * h**3 / 12 + slip * h / 2
+    rate = free + push * permeability * (h - 2 * layer) + slip * layer
+    return [("flow", solution.integrate(w[0], "right"), rate, 1e-5)]

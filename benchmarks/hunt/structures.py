@@ -323,3 +323,87 @@ def ring_gyroscope():
         ("two waves, against a thin ring", values[3], unit * 36 / 5, 2e-4),
         ("three waves, against a thin ring", values[5], unit * 576 / 10, 2e-4),
     ]
+
+
+def beam_on_springs():
+    """The modes of a micro-cantilever whose tip rests on a sample of 40 N/m."""
+    bending, mass, length, spring = 1.14e-11, 2.1e-7, 225e-6, 40
+    bc = {"left": [u == 0, dn(u) == 0]}
+    bc["right"] = [diff(u, x, 2) == 0, bending * diff(u, x, 3) == spring * u]
+    equation = bending * diff(u, x, 4) == ps.eigenvalue * mass * u
+    values = ps.eigen(ps.Problem(equation, ps.Interval(0, length), bc), max_seconds=40).values
+
+    def determinant(k):
+        tip = spring * length**3 / bending * (np.sin(k) - np.cos(k) * np.tanh(k))
+        return k**3 * (1 / np.cosh(k) + np.cos(k)) + tip
+
+    roots = [optimize.brentq(determinant, (i + 0.3) * np.pi, (i + 1.3) * np.pi) for i in range(10)]
+    exact = (np.array(roots) / length) ** 4 * bending / mass
+    return [(f"mode {i + 1}", values[i], exact[i], 1e-6) for i in (0, 1, 9)]
+
+
+def free_ruler():
+    """The modes of a free steel blade in its plane, 1 m by 1 mm."""
+    stress = ps.Elastic(E, NU, plane="stress").stress(d)
+    equation = -div(stress) == ps.eigenvalue * DENSITY * d
+    problem = ps.Problem(equation, ps.Rectangle((0, 0), (1, 1e-3)), stress @ NORMAL == 0)
+    values = ps.eigen(problem, 5, tol=1e-4, max_seconds=40).values
+    unit = E * 1e-6 / (12 * DENSITY)
+    return [(f"mode {i}", values[i], unit * k**4, 1e-4) for i, k in ((3, 4.730041), (4, 7.853205))]
+
+
+def rubber_hose():
+    """A neo-Hookean hose, whose bore a pressure widens by a half."""
+    a, b, shear, wider = 5e-3, 8e-3, 0.5e6, 7.5e-3
+    stretch = ps.eye(2) + grad(d)
+    (f00, f01), (f10, f11) = ([stretch[i, j] for j in range(2)] for i in range(2))
+    cofactor = ps.trace(stretch) * ps.eye(2) - stretch.T
+    stress = shear * stretch - (p + shear) * cofactor
+    inner, outer = (wider / a) ** 2, 1 + (wider**2 - a**2) / b**2
+    pressure = shear / 2 * (np.log(inner / outer) + 1 / outer - 1 / inner)
+    ring = ps.Disk((0, 0), b, name="skin") - ps.Disk((0, 0), a, name="bore")
+    bc = {
+        "bore": stress @ NORMAL == -pressure * cofactor @ NORMAL,
+        "skin": stress @ NORMAL == 0,
+        "left": [d[0] == 0, stress[1, 0] == 0],
+        "bottom": [d[1] == 0, stress[0, 1] == 0],
+    }
+    equations = [div(stress) == 0, f00 * f11 - f01 * f10 == 1]
+    problem = ps.Problem(equations, ring & ps.Rectangle((0, 0), (1, 1)), bc)
+    solution = ps.solve(problem, max_seconds=40)
+    return [("growth of the bore", solution[d](a, 0)[0], wider - a, 1e-5)]
+
+
+def ball_on_flat():
+    """Hertz's pressure on a patch of 0.2 mm in a block of 50 mm: the shear below it."""
+    a, peak = 0.2e-3, 1.5e9
+    steel = ps.Elastic(E, NU)
+    stress = steel.stress(d)
+    pressure = peak * sp.sqrt(sp.Max(1 - (x / a) ** 2, 0))
+    bc = {"top": stress @ NORMAL == (0, -pressure), "bottom": d == 0, ...: stress @ NORMAL == 0}
+    problem = ps.Problem(div(stress) == 0, ps.Rectangle((0, -0.05), (0.05, 0)), bc, axisymmetric=True)
+    solution = ps.solve(problem, max_seconds=40)
+    z = np.linspace(0.4, 0.6, 2001)
+    worst = peak * (1.5 / (1 + z**2) - (1 + NU) * (1 - z * np.arctan(1 / z))).max()
+    return [
+        ("stress below", solution[steel.von_mises(d)](0, -0.481 * a), worst, 1e-3),
+        ("reaction", solution.flux("bottom", of=d)[1], 2 / 3 * np.pi * a**2 * peak, 1e-5),
+    ]
+
+
+def pressure_sensor():
+    """A round silicon diaphragm, 1 mm by 10 µm, as a plate of revolution from a problem file."""
+    printed = _command("""
+        equation = "D*laplacian(laplacian(u)) - tension*laplacian(u) = 1e3"
+        domain = "Rectangle((0, 0), (0.5e-3, 0.1e-3))"
+        axisymmetric = true
+        max_seconds = 40
+        parameters = { D = 1.5e-5, tension = 2000 }
+        outputs = { sag = "max(u)" }
+        [boundary]
+        right = ["u = 0", "dn(u) = 0"]
+        rest = ["dn(u) = 0", "dn(laplacian(u)) = 0"]
+    """)
+    k = 0.5e-3 * np.sqrt(2000 / 1.5e-5)
+    sag = 0.5 * 0.25e-6 * (0.25 + (1 - special.i0(k)) / (2 * k * special.i1(k)))
+    return [("sag", printed["outputs"]["sag"], sag, 1e-5)]

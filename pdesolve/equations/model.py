@@ -36,7 +36,10 @@ class Model:
     sources: their strengths are arrays, by field.
     regions, lines, contacts: as in a `Statement`. A contact's resistance is positive.
     is_steady: whether its formulas are the same whatever `move_to` sets.
+    keeps_all: whether its solver has turned from Trefftz spaces to all polynomials.
     """
+
+    keeps_all = False
 
     def __init__(
         self, problem: Problem, extra: Sequence[Any] = (), grids: Sequence[Grid] = ()

@@ -16,7 +16,7 @@ import numpy as np
 import sympy as sp
 from scipy.optimize import linear_sum_assignment
 
-from pdesolve.equations.calculus import Slot, raised, slope, slot_of, unknowns_in
+from pdesolve.equations.calculus import PAST, Slot, raised, slope, slot_of, unknowns_in
 from pdesolve.equations.callables import Sampled
 from pdesolve.equations.expression import Equation
 from pdesolve.equations.fields import Fields, members_of
@@ -317,14 +317,21 @@ class WeakForm:
         return [sp.Add(*map(sp.Mul, first, normals)), sp.Add(*second)][: self.halves[field]]
 
     def reported_flux(self, field: int) -> sp.Expr:
-        """That of a scalar leaves out what is carried, as in a linear problem."""
+        """That of a scalar leaves out what is carried, as in a linear problem.
+
+        What other unknowns alone drive is not carried, such as the shear of a plate's rotation.
+        """
         flux = self.fluxes(field)[0] if self.halves[field] else ZERO
         if self._lowering.fields.owner(field).size:
             return flux
-        return flux - sum(
-            self.girth * NORMALS[axis] * _carried(self.terms.get(Slot(field, (axis,)), ZERO))
-            for axis in range(self._lowering.dim)
+        carried = sp.Add(
+            *(
+                self.girth * NORMALS[axis] * _carried(self.terms.get(Slot(field, (axis,)), ZERO))
+                for axis in range(self._lowering.dim)
+            )
         )
+        drivers = {slot_of(each.name).field % PAST for each in unknowns_in(carried)}
+        return flux if drivers and field not in drivers else flux - carried
 
     @cached_property
     def edge(self) -> Rows:

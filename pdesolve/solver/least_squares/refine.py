@@ -73,7 +73,7 @@ class Refiner:
             pending += [(child, depth + 1) for child in children if child is not branch]
 
     def _is_overtaxed(self, branch: Branch, blank: Patch, depth: int) -> bool:
-        if sizing.has_too_many_waves(blank):
+        if sizing.has_too_many_waves(blank) or sizing.dwarfs_a_bead(blank):
             return True
         return depth < 14 and (
             sizing.has_too_many_faces(blank) or sizing.has_too_many_corners(self.patch(branch))

@@ -39,6 +39,7 @@ _PRESCRIBED = {1: Limits(10.0, 25, 1.5), 2: Limits(10.0, 25, 1.5), 3: Limits(8.0
 _MOST_FACES = {1: 2, 2: 100, 3: 400}
 _MOST_SINGULAR = {1: 0, 2: 200, 3: 400}
 _MOST_HOLES = 9
+_BEAD = 3.0
 _MOST_LIFTED = 26  # a source's ridge form amplifies rounding errors exponentially in its degree
 
 
@@ -97,6 +98,23 @@ def resolves_waves(patch: Patch) -> bool:
 
 def has_too_many_waves(patch: Patch) -> bool:
     return _phase(patch) > _limits(patch).phase
+
+
+def dwarfs_a_bead(patch: Patch) -> bool:
+    """Whether it is far wider than a material on the axis, and than its distance from that.
+
+    No function of the patch falls off like 1/r there. A good conductor would rather leak its flux,
+    which leaves too small a residual to show what is missed, and leaves it on the wrong side.
+    """
+    if not patch.setting.statement.axisymmetric:
+        return False
+    cell, partition = patch.cell, patch.setting.partition
+    axis, width = -partition.frame.origin[0] / partition.frame.scale, max(cell.upper - cell.lower)
+    for root in (each for each in partition.cells if each.lower[0] < axis + 1e-9):
+        gap = np.maximum(cell.lower - root.upper, root.lower - cell.upper).max()
+        if width > _BEAD * max(max(root.upper - root.lower), gap):
+            return True
+    return False
 
 
 def has_too_many_faces(patch: Patch) -> bool:

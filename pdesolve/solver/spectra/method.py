@@ -26,6 +26,8 @@ _SHARE = 1.5
 """The error of a value, over the energy of its mode's residuals."""
 _ROUGH_RULES = 0.07
 """On a cut cell of a solid, quadrature adds this share of the residual itself."""
+_NOISE = 300
+"""A value under so many times its rounding error is a zero, as in a slender free body."""
 _BALLS = {1: 2.0, 2: math.pi, 3: 4 * math.pi / 3}
 
 
@@ -50,8 +52,11 @@ class Modal(Level):
         zero = (1e-9 * min(sizes.max(), 1e3 * unit) + 1e-13 * unit) * (
             1e4 if len(powers) > 1 else 1
         )
-        nearest = sizes[sizes > zero].min() if sizes.max() > zero else unit
-        self.scales = np.where(sizes[wanted] > zero, sizes[wanted], nearest)
+        rounding = 1e-17 * abs(pencil.parts[0].diagonal()) @ abs(vectors) ** 2 / masses
+        is_zero = sizes <= zero
+        is_zero[wanted] |= sizes[wanted] < _NOISE * rounding
+        nearest = unit if is_zero.all() else sizes[~is_zero].min()
+        self.scales = np.where(is_zero[wanted], nearest, sizes[wanted])
         units = np.sqrt(masses * self.scales)
         super().__init__(pencil.form, pencil.functions(vectors / units))
         shares = self.errors_of(pencil.residual([each / units for each in rates]), {})[0].sum(
@@ -67,8 +72,7 @@ class Modal(Level):
         self.energy = (shares @ self.errors**2)[:, None] / (self.errors @ self.errors + 1e-300)
         self.remote = self.energy[:, 0] * self.errors.max() / (self.energy.sum() + 1e-300)
         self.local = 0 * self.remote
-        rounding = abs(pencil.parts[0].diagonal()) @ abs(vectors / units) ** 2
-        self.floor = 1e-17 * float(rounding.max()) + 2e-13
+        self.floor = float((rounding / self.scales).max()) + 2e-13
 
 
 def _weight(pencil: Pencil) -> float:
@@ -126,7 +130,10 @@ class Spectra(Pairs[Modal]):
 
     def solved(self, tables: Tables, modes: Array) -> Modal:
         pencil = Pencil(tables, modes, self.survey.sizes, self.kind, self._unit)
-        is_rising = self._target is None and self.kind.powers == (1,)
+        has_mass = bool(pencil.weights.any())
+        if not has_mass:  # The eigenvalue only couples unknowns, as at the onset of convection.
+            pencil.weights = np.ones(len(pencil.weights))
+        is_rising = has_mass and self._target is None and self.kind.powers == (1,)
         is_rising = is_rising and bool((pencil.parts[1].diagonal().real <= 0).all())
         if is_rising and (lowest := bounds_of(tables, self.kind).lowest) < 1.3 * self._lowest:
             self._shift = self._lowest = lowest

@@ -17,7 +17,7 @@ from pdesolve.results.report import Report
 from pdesolve.solver.systems.appraisal import Appraisal
 from pdesolve.solver.systems.modes import monomials
 from pdesolve.solver.systems.newton import Newton
-from pdesolve.solver.systems.spaces import sizes_of
+from pdesolve.solver.systems.spaces import is_whole, sizes_of
 from pdesolve.solver.systems.start import Start
 from pdesolve.solver.systems.survey import Survey
 from pdesolve.solver.systems.tables import Tables
@@ -54,7 +54,14 @@ class Levels:
         state, share = self._first_guess(tables)
         newton = self._newton(tables)
         is_patient = not self._last or not self._last[1].iterate.is_converged
-        found = newton.solved(state, 1e-3 if is_rough else self._accuracy, share, is_patient)
+        accuracy = 1e-3 if is_rough else self._accuracy
+        if self._model.is_advective and not is_whole(self._model, degree):
+            if not (found := newton.iterated(state, accuracy, 1.0, 4)).is_converged:
+                del found
+                self._model.keeps_all = True
+                return self.solved(roots, degree, is_rough)
+        else:
+            found = newton.solved(state, accuracy, share, is_patient)
         self._last = branches, Appraisal(newton, found, self._infinite)
         return self._last[1]
 

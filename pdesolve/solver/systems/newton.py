@@ -65,6 +65,9 @@ class Newton:
         found = self.iterated(state, accuracy, 1.0, 6 if share else _MOST_FACTORS)
         if found.is_converged or self._model.is_linear:
             return found
+        if self._model.has_steep_slopes and (near := self._undamped(state)) is not None:
+            if (again := self.iterated(near, accuracy, 1.0, 12)).is_converged:
+                return again
         if share == 1 and not is_patient:
             return found._replace(state=state)
         last, step = found._replace(state=self._start, share=0.0), 0.25
@@ -128,6 +131,28 @@ class Newton:
             except (np.linalg.LinAlgError, Dependent):
                 break
         return found._replace(is_converged=self._is_small(found))
+
+    @np.errstate(all="ignore")
+    def _undamped(self, state: Array) -> Array | None:
+        """Where whole steps settle, if they do.
+
+        A step that turns a slender body also stretches it. Only new factors undo that, so the
+        test of damping rejects a step that is good.
+        """
+        for _ in range(_MOST_FACTORS):
+            check_time()
+            try:
+                system = self._system(state)
+            except (np.linalg.LinAlgError, Dependent):
+                return None
+            step, multiples = self._step(system, state, 1.0)
+            found = Iterate(state, step, system, multiples, False)
+            is_near = self._size(step, self._scales(state, step)) < 1e-3
+            if self._is_small(found) or (is_near and self._tried(found, 1.0)[0] < _REUSE):
+                return state
+            if not self._is_admissible(state := state + step, system):
+                return None
+        return None
 
     def _is_small(self, found: Iterate) -> bool:
         return (

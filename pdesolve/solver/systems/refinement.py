@@ -30,10 +30,14 @@ _MOST_GAIN = 3000
 """By more than this one round does not try to lower the error."""
 _ROUGH = 0.05
 """A patch is cut along each axis on which it has this share of its greatest roughness."""
+_PLANE = 2e-3
+"""With less than this share along one axis, it holds a layer, which no corner has caused."""
 _ROUGHLY = 0.05
 """The error to which the first rounds of a nonlinear problem refine, at their low degree."""
 _STUCK = 0.7
 """After two degrees that left this share of the error, no more are tried on the same patches."""
+_SETTLED = 1e-4
+"""Below this error all is resolved, so that a round of splits should gain much."""
 _COSTS = {1: 1.0, 2: 2.5, 3: 3.8}
 """The power of the degree with which the time of a solve grows."""
 
@@ -87,6 +91,8 @@ class Refiner:
             gain = grader.tol * min(1 / _ROUGHLY, 10 / marks.total)
             planned = marks._replace(local=gain * local, remote=gain * remote)
             after, may_raise = degree, False
+        if may_raise and degree < grader.degree and _STUCK * last < marks.total < _SETTLED:
+            return degree + 2  # Splits gained little, so the decays were foretold badly.
         if tables.dim < 3:
             excesses = self._excesses(solved, planned, decays)
             growth = 1 + (2**tables.dim - 1) * (excesses.max(axis=0) > 1).mean()
@@ -189,7 +195,9 @@ class Refiner:
         for row in np.flatnonzero((worst > 1) & (extents.max(axis=1) > SMALLEST)).tolist():
             exponent, point, distance = (each[row].item() for each in self._nearest)
             axes = np.flatnonzero(roughness[row] >= _ROUGH * roughness[row].max()).tolist()
-            if self._is_tip[row] and (len(axes) > 1 or extents[row].argmax() == axes[0]):
+            is_plane = grader.dim > 1 and roughness[row].min() < _PLANE * roughness[row].max()
+            is_long = len(axes) > 1 or extents[row].argmax() == axes[0]
+            if self._is_tip[row] and is_long and not is_plane:
                 factor = self._shrinking(exponent, *excesses[:, row])
                 grader.deepen(point, extents[row].max() * factor)
                 is_deepened = True

@@ -23,10 +23,10 @@ def is_whole(model: Model, degree: int) -> bool:
     """Whether all polynomials are kept.
 
     A Trefftz space that changes much with each iterate makes Newton's method stall. That of a flow
-    does so only until the patches resolve it.
+    does so only until the patches resolve it, which a failure of the method belies.
     """
     is_rough = model.is_advective and degree <= {1: 20, 2: 5, 3: 3}[model.dim]
-    return model.is_steep or is_rough or not model.is_steady
+    return model.is_steep or is_rough or model.keeps_all or not model.is_steady
 
 
 def sizes_of(model: Model, degree: int) -> tuple[list[int], list[int]]:

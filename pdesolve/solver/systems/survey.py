@@ -19,6 +19,9 @@ from pdesolve.solver.systems.scales import couplings, own_terms
 from pdesolve.solver.systems.start import Start
 from pdesolve.solver.systems.tables import Tables
 
+_THIN = 100
+"""The half-width of a cell, over the thickness of a layer that is thin in it."""
+
 
 class Survey(NamedTuple):
     """modes: the `null_space`. sizes: (F,), about what the data make of each field."""
@@ -30,7 +33,9 @@ class Survey(NamedTuple):
 
 @np.errstate(all="ignore")
 def survey(model: Model, start: Start, tol: float) -> Survey:
-    """It moves the start of a nonlinear problem off a level at which that degenerates."""
+    """It moves the start of a nonlinear problem off a level at which that degenerates, and
+    turns a model with thin layers to all polynomials.
+    """
     tables = Tables(model, model.partition.cells, 1 + 2 * max(model.halves))
     start.factors[start.loose, 0] = 1
     try:
@@ -47,6 +52,7 @@ def survey(model: Model, start: Start, tol: float) -> Survey:
     jets = Jets(tables, state := start.on(tables))
     form = _checked(tables, state) if start.loose or model.has_steep_slopes else form
     sizes, _, driven = _sizes(form, state)
+    model.keeps_all |= _has_layers(form)
     if not model.is_linear:  # What is free only at the start is not free.
         plane = monomials(tables).sum(axis=1)[:, None, None]
         moved = state + 0.01 * (sizes + (sizes == 0))[:, None, None] * plane
@@ -68,6 +74,21 @@ def _checked(tables: Tables, state: Array) -> Linearisation:
     return Linearisation(tables, state, np.ones(model.fields.count))
 
 
+def _has_layers(form: Linearisation) -> bool:
+    """Whether some field dies out in a tiny share of a root cell, as in a porous bed.
+
+    A Trefftz space must resolve that length along every axis, and the whole one only across a layer.
+    """
+    model, tables, means = form.model, form.tables, form.jacobian.means
+    for field, half in enumerate(model.halves):
+        has_hoop = model.axisymmetric and field in model.fields.radial
+        if half == 1 and not has_hoop and (key := (Slot(field), Slot(field))) in means:
+            stiffness = means[own_terms(tables, form.jacobian, field)[0]]
+            if ((means[key] / stiffness).real * tables.half.max(axis=1) ** 2 > _THIN**2).any():
+                return True
+    return False
+
+
 def _balancing_level(form: Linearisation, start: Start, field: int) -> float:
     """Roughly the constant at which a field's sources and fluxes add up to zero; else one."""
     tables, row = form.tables, len(form.traced) + form.traced.index(Slot(field))
@@ -84,7 +105,10 @@ def _balancing_level(form: Linearisation, start: Start, field: int) -> float:
 
 
 def _tilt(form: Linearisation, start: Start) -> None:
-    """Where a flux goes like a power of the gradient, give the start a slope to suit the data."""
+    """Where a flux goes like a power of the gradient, give the start a slope to suit the data.
+
+    Elsewhere next to none is left: even a slight strain stiffens or buckles a slender body.
+    """
     tables, state, slopes = form.tables, start.on(form.tables), start.factors[:, 1:]
     (given, loaded, _), sizes = _sizes(form, state), np.linalg.norm(slopes, axis=1)
     steep = couplings(tables, Jacobian(tables, Jets(tables, state), False)).diagonal()
@@ -94,9 +118,8 @@ def _tilt(form: Linearisation, start: Start) -> None:
     gains = np.maximum(
         (0.3 * loaded / sizes) ** (1 / (1 + powers)), 0.3 * (given - 3 * sizes) / sizes
     )
-    slopes *= (
-        10 * np.where((abs(powers) > 0.1) & (gains > 0) & np.isfinite(gains), gains, 1)[:, None]
-    )
+    gains = np.where((gains > 0) & np.isfinite(gains), gains, 1)
+    slopes *= 10 * np.where(abs(powers) <= 0.1, 1e-6, gains)[:, None]
 
 
 def _sizes(form: Linearisation, state: Array) -> tuple[Array, Array, Array]:
