@@ -63,6 +63,4 @@ def test_no_modules_import_each_other_in_a_circle():
 
     graph = {module: set(map(home, imported(path))) for module, path in paths.items()}
     assert "results/patchwork" in graph["results/solution"]
-    for name in "extremes", "infinities", "integrals":  # These still take a whole `Solution`.
-        graph[f"results/{name}"].discard("results/solution")
     TopologicalSorter(graph).prepare()  # Its error names a circle.

@@ -1,11 +1,11 @@
-"""Acoustics, written as an engineer would: in SI units, with default settings."""
+"""Problems of acoustics, as an engineer would write them: in SI units."""
 
 import numpy as np
-import sympy as sp
-from scipy import integrate, optimize, special
+from common import SECONDS
+from scipy import optimize, special
 
 import pdesolve as ps
-from pdesolve import diff, div, dn, dot, grad, laplacian, nx, ny, t, u, x, y
+from pdesolve import div, dn, grad, laplacian, u
 
 SPEED, DENSITY = 343, 1.2
 
@@ -49,7 +49,7 @@ def room_modes():
     bc = {"right": dn(u) == 1j * s / SPEED * admittance * u, ...: dn(u) == 0}
     room = ps.Rectangle((0, 0), (length, width))
     problem = ps.Problem(-laplacian(u) == (s / SPEED) ** 2 * u, room, bc)
-    values = ps.eigen(problem, 5, near=200 * np.pi, max_seconds=40).values
+    values = ps.eigen(problem, 5, near=200 * np.pi, max_seconds=SECONDS).values
 
     def balance(k, across):
         along = np.sqrt(k**2 - across**2)
@@ -71,7 +71,7 @@ def baffled_piston():
     air = air - ps.Segment((0, 0), (a, 0), name="piston")
     bc = {"far": ps.outgoing(), "piston": dn(u) == -1j * k * DENSITY * SPEED}
     problem = ps.Problem(laplacian(u) + k**2 * u == 0, air, bc, axisymmetric=True)
-    solution = ps.solve(problem, max_seconds=40)
+    solution = ps.solve(problem, max_seconds=SECONDS)
     exact = 1 - (special.j1(2 * k * a) + 1j * special.struve(1, 2 * k * a)) / (k * a)
     return [("impedance", solution.mean(u, over="piston") / (DENSITY * SPEED), exact, 1e-5)]
 
@@ -84,7 +84,7 @@ def conical_horn():
     bc = {"throat": dn(u) == -1j * k * DENSITY * SPEED, "mouth": dn(u) == (1j * k - 1 / far) * u}
     bc[...] = dn(u) == 0
     problem = ps.Problem(laplacian(u) + k**2 * u == 0, horn, bc, axisymmetric=True)
-    solution = ps.solve(problem, goals=[lambda s: s.mean(u, over="throat")], max_seconds=40)
+    solution = ps.solve(problem, goals=[lambda s: s.mean(u, over="throat")], max_seconds=SECONDS)
     exact = DENSITY * SPEED * 1j * k / (1j * k - 1 / near)
     level = abs(exact) * near / far
     return [
@@ -94,7 +94,7 @@ def conical_horn():
 
 
 def hearing_aid_tube():
-    """Viscous and thermal losses in a tube of 1 mm by 40 mm at 2 kHz, against Zwikker and Kosten."""
+    """Viscous and thermal losses in a tube of 1 by 40 mm at 2 kHz, against Zwikker and Kosten."""
     a, length, omega = 0.5e-3, 0.04, 2 * np.pi * 2000
     viscosity, k, heat, ambient, kelvin = 1.8e-5, 0.026, 1005, 101325, 293
     w, p, warmth = ps.unknown("w", 2), ps.unknown("p"), ps.unknown("T")
@@ -104,10 +104,13 @@ def hearing_aid_tube():
         div(w) == 1j * omega * (p / ambient - warmth / kelvin),
         -1j * omega * (DENSITY * heat * warmth - p) == k * laplacian(warmth),
     ]
-    bc = {"bottom": [w[0] == 0, stress[1, 1] == -1, dn(warmth) == 0], "right": [w == 0, warmth == 0]}
+    bc = {
+        "bottom": [w[0] == 0, stress[1, 1] == -1, dn(warmth) == 0],
+        "right": [w == 0, warmth == 0],
+    }
     bc["top"] = [w[1] == 0, stress[0, 1] == 0, dn(warmth) == 0]
     problem = ps.Problem(equations, ps.Rectangle((0, 0), (a, length)), bc, axisymmetric=True)
-    solution = ps.solve(problem, max_seconds=40)
+    solution = ps.solve(problem, max_seconds=SECONDS)
 
     def core(diffusivity):
         z = a * np.sqrt(1j * omega / diffusivity)
@@ -115,16 +118,20 @@ def hearing_aid_tube():
 
     softness = 1 / ambient - core(k / (DENSITY * heat)) / (DENSITY * heat * kelvin)
     number = omega * np.sqrt(DENSITY / core(viscosity / DENSITY) * softness)
-    return [("pressure at the end", solution.mean(p, over="top"), 1 / np.cos(number * length), 1e-3)]
+    return [
+        ("pressure at the end", solution.mean(p, over="top"), 1 / np.cos(number * length), 1e-3)
+    ]
 
 
 def hall_modes():
     """The modes of a hard room, 12 m by 8.3 m, near 800 Hz, which is about the 1,700th."""
     wanted, room = (1600 * np.pi) ** 2, ps.Rectangle((0, 0), (12, 8.3))
     problem = ps.Problem(-(SPEED**2) * laplacian(u) == ps.eigenvalue * u, room, dn(u) == 0)
-    values = ps.eigen(problem, 6, near=wanted, max_seconds=40).values
+    values = ps.eigen(problem, 6, near=wanted, max_seconds=SECONDS).values
     n = np.arange(80) * np.pi * SPEED
-    exact = np.sort(sorted(((n / 12) ** 2 + (n[:, None] / 8.3) ** 2).flat, key=lambda v: abs(v - wanted))[:6])
+    exact = np.sort(
+        sorted(((n / 12) ** 2 + (n[:, None] / 8.3) ** 2).flat, key=lambda v: abs(v - wanted))[:6]
+    )
     return [(f"mode {i + 1}", values[i], exact[i], 1e-6) for i in range(6)]
 
 
@@ -137,7 +144,7 @@ def air_bubble():
     equation = div(grad(u) / density) + number**2 / density * u == -ps.delta((0, 0.05))
     water = ps.Disk((0, 0), 0.1, name="far") & ps.Rectangle((0, -1), (1, 1))
     problem = ps.Problem(equation, water, {"far": ps.outgoing()}, axisymmetric=True)
-    solution = ps.solve(problem, max_seconds=40)
+    solution = ps.solve(problem, max_seconds=SECONDS)
 
     def hankel(z, slope=False):
         return special.spherical_jn(0, z, slope) + 1j * special.spherical_yn(0, z, slope)

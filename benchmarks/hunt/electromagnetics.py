@@ -1,17 +1,16 @@
-"""Problems of electromagnetics in SI units. Each gives rows of (what, value, reference, allowed)."""
+"""Problems of electromagnetics, as an engineer would write them: in SI units."""
 
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import sympy as sp
+from common import SECONDS, roots
 from scipy import integrate, optimize, special
 
 import pdesolve as ps
 from pdesolve import diff, div, dn, dot, grad, laplacian, t, u, x, y
 
-CASES = {}
-SECONDS = 20
 MU, EPSILON = 4e-7 * np.pi, 8.854e-12
 STEEL = ps.table(
     [0, 0.5, 1.0, 1.2, 1.4, 1.5, 1.6, 1.8, 2.0, 2.2],
@@ -20,18 +19,6 @@ STEEL = ps.table(
 """H of B."""
 
 
-def case(function):
-    CASES[function.__name__] = function
-    return function
-
-
-def roots(function, low, high, count=4000):
-    grid = np.linspace(low, high, count)
-    changes = np.flatnonzero(np.diff(np.sign(function(grid))))
-    return [optimize.brentq(function, grid[i], grid[i + 1], xtol=1e-15 * high) for i in changes]
-
-
-@case
 def magnet_in_a_sleeve():
     """A round magnet saturates a steel sleeve with a B-H table, against finite elements."""
     magnet, centre = ps.Disk((0, 0), 0.01), (0, 0)
@@ -47,7 +34,6 @@ def magnet_in_a_sleeve():
     return [(f"flux at {r} m", found(0, r), reference(0, r), 1e-4) for r in (0.005, 0.011, 0.014)]
 
 
-@case
 def skin_effect():
     """The impedance of a copper wire of 1 mm at 10 MHz, in a coaxial return."""
     a, b, sigma, omega = 1e-3, 5e-3, 5.8e7, 2 * np.pi * 1e7
@@ -61,7 +47,6 @@ def skin_effect():
     return [("impedance", impedance, exact, 2e-5), ("resistance", impedance.real, exact.real, 1e-3)]
 
 
-@case
 def coaxial_cut_offs():
     """The TE cut-offs of a line filled with PTFE, from a problem file, with omega squared."""
     text = """
@@ -87,7 +72,6 @@ def coaxial_cut_offs():
     return rows
 
 
-@case
 def optical_fibre():
     """The guided mode of a step-index fibre at 1550 nm, with the effective index as eigenvalue."""
     a, core, cladding, k = 4.1e-6, 1.4504, 1.4447, 2 * np.pi / 1.55e-6
@@ -105,7 +89,6 @@ def optical_fibre():
     return [("index squared", modes.values[0], exact, 1e-6)]
 
 
-@case
 def double_layer():
     """Poisson and Boltzmann: 200 mV across a layer of 3 nm, in a cell of 10 microns."""
     thermal, charge, epsilon = 0.025693, 96485 * 10, 78.5 * EPSILON
@@ -118,7 +101,6 @@ def double_layer():
     return [("charge", found.flux("left"), grahame, 1e-5), ("u", found(debye), there, 1e-5)]
 
 
-@case
 def field_soaks_into_a_bar():
     """A transverse field is switched on round an aluminium bar, in air that has no rate."""
     a, b, sigma, field = 0.02, 0.1, 3.5e7, 0.5
@@ -135,7 +117,6 @@ def field_soaks_into_a_bar():
     return [(f"A at {s} s", history(0, a / 2)[i], exact[i], 3e-3) for i, s in enumerate(times)]
 
 
-@case
 def induction_billet():
     """The loss in a steel billet in a long coil at 10 kHz, as a body of revolution."""
     a, b, height, sigma, mu, omega, h = 0.025, 0.04, 0.05, 5e6, 100 * MU, 2e4 * np.pi, 5e4
@@ -155,7 +136,6 @@ def induction_billet():
     return [("loss", loss, np.pi * a * height * h**2 * surface.real, 1e-4)]
 
 
-@case
 def etalon():
     """A slab of silicon of 200 microns at 1550 nm, near a resonance of its 450 waves."""
     k, n, thickness = 2 * np.pi / 1.55e-6, 3.48, 898.001 * 1.55e-6 / (2 * 3.48)
@@ -168,7 +148,6 @@ def etalon():
     return [("transmission", abs(found(thickness + 5e-6)) ** 2, exact, 1e-5)]
 
 
-@case
 def lamination():
     """Eddy currents in a sheet of saturating steel at 400 Hz, with its flux given."""
     half, sigma, omega, peak, n = 0.25e-3, 2e6, 800 * np.pi, 1.6, 200
@@ -188,7 +167,6 @@ def lamination():
     return [(f"A at {s}", history[i](half / 2), exact[99, i], 1e-3) for i, s in enumerate(times)]
 
 
-@case
 def slab_waveguide():
     """The guided modes of 220 nm of silicon in oxide, as the lowest values of -beta squared."""
     half, k = 110e-9, 2 * np.pi / 1.55e-6
@@ -203,7 +181,6 @@ def slab_waveguide():
     return [("TM0", -modes.values[0], roots(mismatch, 1.45 * k, 3.47 * k)[-1] ** 2, 1e-6)]
 
 
-@case
 def pillbox_cavity():
     """The monopole modes of an accelerating cavity, from its azimuthal magnetic field."""
     a, length = 0.0883, 0.1
@@ -216,7 +193,6 @@ def pillbox_cavity():
     return [(f"mode {i}", modes.values[i], exact[i], 1e-6) for i in range(5)]
 
 
-@case
 def ring_over_a_plate():
     """The loss in a thick aluminium plate under a current ring at 100 kHz, after Dodd and Deeds."""
     a, lift, sigma, omega = 5e-3, 1e-3, 3.5e7, 2e5 * np.pi
@@ -234,7 +210,6 @@ def ring_over_a_plate():
     return [("loss", found.integrate(conductivity * omega**2 * abs(u) ** 2 / 2), exact, 1e-4)]
 
 
-@case
 def cable_under_direct_voltage():
     """The field of a 320 kV cable, whose conductivity rises with temperature and with the field."""
     V, T, a, b = ps.unknown("V"), ps.unknown("T"), 0.02, 0.04
@@ -258,7 +233,6 @@ def cable_under_direct_voltage():
     ]
 
 
-@case
 def pn_junction():
     """The equilibrium of an abrupt silicon junction, with exponentials over 16 decades."""
     thermal, q, intrinsic, epsilon = 0.025852, 1.602e-19, 1e16, 11.7 * EPSILON
@@ -277,7 +251,6 @@ def pn_junction():
     return [("u", found(0), middle, 1e-5), ("field", found.max(diff(u, x)), field, 1e-3)]
 
 
-@case
 def resistivity_sounding():
     """An electrode on 5 m of clay over granite, in 20 km of ground, against its images."""
     top, bottom, depth, reach = 20, 2000, 5, 2e4
@@ -297,7 +270,6 @@ def resistivity_sounding():
     ]
 
 
-@case
 def solenoid():
     """The field of a thick coil in a large box of air, on its axis."""
     a, b, half, J = 0.02, 0.03, 0.025, 3e6
@@ -309,7 +281,6 @@ def solenoid():
     return [("B", 2 * found.grad(0, 0)[0], exact, 1e-4)]
 
 
-@case
 def wire_chamber():
     """A wire of 10 microns off the axis of a straw, swept over its offset, for the capacitance."""
     a, b = 10e-6, 5e-3
@@ -324,7 +295,6 @@ def wire_chamber():
     return [(f"at {d:.2g} m", c, e, 2e-5) for d, c, e in zip(offsets, found, exact)]
 
 
-@case
 def saturated_toroid():
     """A steel ring with a B-H table round a conductor, from 10 A to 20 kA, for its flux."""
     wire, ring = ps.Disk((0, 0), 0.005), ps.Disk((0, 0), 0.05) - ps.Disk((0, 0), 0.02)
@@ -346,7 +316,6 @@ def saturated_toroid():
     return [(f"at {i} A", each, flux(i), 1e-5) for i, each in zip(currents, found)]
 
 
-@case
 def pulse_on_a_line():
     """A pulse of 1 ns meets a change of dielectric on a cable, between absorbing ends."""
     speed, width = 1 / np.sqrt(MU * EPSILON), 1e-9
@@ -365,7 +334,6 @@ def pulse_on_a_line():
     ]
 
 
-@case
 def helmholtz_pair():
     """Two rings of current in a shield, for the field between them, with its gradient as goal."""
     a, amperes = 0.1, 50
@@ -376,7 +344,6 @@ def helmholtz_pair():
     return [("B", 2 * found.grad(0, 0)[0], 0.8**1.5 * MU * amperes / a, 1.1e-5)]
 
 
-@case
 def switched_line():
     """A pulse runs down a cable whose leakage is switched on, with its series loss to match."""
     speed, width = 2e8, 1e-9
@@ -392,7 +359,6 @@ def switched_line():
     return [("peak", history[0](2.6), 0.005 * spectrum.real.sum(), 1e-3)]
 
 
-@case
 def nanoparticle():
     """A gold sphere of 20 nm in a uniform field, with a complex permittivity of negative sign."""
     a, b, inside, outside = 20e-9, 400e-9, -4.7 + 2.4j, 1.77
@@ -405,7 +371,6 @@ def nanoparticle():
     return [("field", found.grad(0, 0)[1], exact, 1e-4)]
 
 
-@case
 def induction_transient():
     """A ring's current is cut off over a conducting earth, with air that has no rate."""
     a, sigma, times = 50, 0.05, np.array([1e-4, 1e-3])
@@ -417,4 +382,6 @@ def induction_transient():
     z = a * np.sqrt(MU * sigma / (4 * times))
     left = 3 * np.exp(-(z**2)) / (np.sqrt(np.pi) * z) + (1 - 1.5 / z**2) * special.erf(z)
     exact = MU / (2 * a) * (1 - left)
-    return [(f"B at {s} s", 2 * history[i].grad(0, 0)[0], exact[i], 3e-3) for i, s in enumerate(times)]
+    return [
+        (f"B at {s} s", 2 * history[i].grad(0, 0)[0], exact[i], 3e-3) for i, s in enumerate(times)
+    ]

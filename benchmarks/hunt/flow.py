@@ -1,9 +1,10 @@
-"""Flows, written as an engineer would: in SI units, with default settings."""
+"""Problems of flow, as an engineer would write them: in SI units."""
 
 import tempfile
 
 import numpy as np
 import sympy as sp
+from common import SECONDS
 from scipy import integrate, optimize, special
 
 import pdesolve as ps
@@ -24,7 +25,7 @@ def pipe_start():
     bc = {"right": w == 0, "bottom": [w[0] == 0, p == drop], "top": [w[0] == 0, p == 0]}
     problem = ps.Problem(equations, ps.Rectangle((0, 0), (radius, length)), bc, axisymmetric=True)
     times = np.array([0.1, 0.5, 2])
-    rates = ps.evolve(problem, initial=0, times=times, max_seconds=40).integrate(w[1], "top")
+    rates = ps.evolve(problem, initial=0, times=times, max_seconds=SECONDS).integrate(w[1], "top")
     roots = special.jn_zeros(0, 50)
     lag = np.exp(-np.outer(times, roots**2) * 1e-6 / radius**2) @ (32 / roots**4)
     exact = np.pi * radius**4 * drop / (8e-3 * length) * (1 - lag)
@@ -37,7 +38,7 @@ def artery():
     equations = [1j * pulse * density * w == div(_stress(viscosity)), div(w) == 0]
     bc = {"right": w == 0, "bottom": [w[0] == 0, p == 200], "top": [w[0] == 0, p == 0]}
     problem = ps.Problem(equations, ps.Rectangle((0, 0), (radius, length)), bc, axisymmetric=True)
-    solution = ps.solve(problem, max_seconds=40)
+    solution = ps.solve(problem, max_seconds=SECONDS)
     k = 1j**1.5 * radius * np.sqrt(pulse * density / viscosity)
     wall = 2 * special.jv(1, k) / (k * special.jv(0, k))
     force = 200 * np.pi * radius**2
@@ -59,7 +60,7 @@ def polymer_die():
     equations = [div(_stress(viscosity(dot(strain, strain) / 2))) == 0, div(w) == 0]
     bc = {"right": w == 0, "bottom": [w[0] == 0, p == drop], "top": [w[0] == 0, p == 0]}
     problem = ps.Problem(equations, ps.Rectangle((0, 0), (radius, length)), bc, axisymmetric=True)
-    solution = ps.solve(problem, max_seconds=40)
+    solution = ps.solve(problem, max_seconds=SECONDS)
 
     def shear(r):
         return optimize.brentq(lambda g: viscosity(g**2) * g - drop * r / (2 * length), 0, 1e7)
@@ -85,12 +86,12 @@ def air_cavity():
         ...: [w == 0, dn(T) == 0],
     }
     problem = ps.Problem(equations, ps.Rectangle((0, 0), (side, side)), bc)
-    solution = ps.solve(problem, max_seconds=40)
+    solution = ps.solve(problem, max_seconds=SECONDS)
     return [("Nusselt number", solution.flux("left", of=T) / (k * rise), 4.5216, 3e-5)]
 
 
 def journal_bearing():
-    """Reynolds' equation for a bearing of 50 mm at an eccentricity of 0.9, with its load as goal."""
+    """Reynolds' equation for a bearing of 50 mm at eccentricity 0.9, with its load as goal."""
     radius, width, clearance, oil, speed = 0.025, 0.04, 40e-6, 0.03, 7.85
     film = clearance * (1 + 0.9 * sp.cos(x / radius))
     equation = div(film**3 / (12 * oil) * grad(u)) == speed / 2 * diff(film, x)
@@ -100,7 +101,7 @@ def journal_bearing():
     def load(solution):
         return solution.integrate(u * sp.sin(x / radius))
 
-    solution = ps.solve(problem, goals=[load], max_seconds=40)
+    solution = ps.solve(problem, goals=[load], max_seconds=SECONDS)
     # Galerkin's method in sines, both around and across.
     angle, n = np.linspace(0, 2 * np.pi, 1024, endpoint=False), np.arange(1, 81)[:, None]
     cube, sines, slopes = (1 + 0.9 * np.cos(angle)) ** 3, np.sin(n * angle), n * np.cos(n * angle)
@@ -119,7 +120,7 @@ def falling_ball():
     stress = _stress(viscosity)
     bc = {"ball": w == (0, -speed), ...: w == 0}
     problem = ps.Problem([div(stress) == 0, div(w) == 0], tube, bc, axisymmetric=True)
-    solution = ps.solve(problem, max_seconds=40)
+    solution = ps.solve(problem, max_seconds=SECONDS)
     with tempfile.TemporaryDirectory() as folder:
         solution.export(f"{folder}/ball.vtu", fields={"stress": stress})
         solution.save(f"{folder}/ball.npz")
@@ -138,8 +139,10 @@ def channel_stability():
     vorticity = diff(u, x, 2) - k**2 * u
     viscous = nu * (diff(u, x, 4) - 2 * k**2 * diff(u, x, 2) + k**4 * u)
     inertia = (profile - ps.eigenvalue) * vorticity + 2 * speed / half**2 * u
-    problem = ps.Problem(viscous == 1j * k * inertia, ps.Interval(-half, half), [u == 0, dn(u) == 0])
-    values = ps.eigen(problem, 3, near=0.25, max_seconds=40).values
+    problem = ps.Problem(
+        viscous == 1j * k * inertia, ps.Interval(-half, half), [u == 0, dn(u) == 0]
+    )
+    values = ps.eigen(problem, 3, near=0.25, max_seconds=SECONDS).values
     return [("wave speed", values[values.imag.argmax()], 0.23752649 + 0.00373967j, 1e-6)]
 
 
@@ -148,7 +151,9 @@ def air_slider():
     length, ambient, drag = 1e-3, 101325, 6 * 1.8e-5 * 20
     film = 200e-9 - 100e-9 * x / length
     equation = div(film**3 * u * grad(u)) == drag * diff(film * u, x)
-    solution = ps.solve(ps.Problem(equation, ps.Interval(0, length), u == ambient), max_seconds=40)
+    solution = ps.solve(
+        ps.Problem(equation, ps.Interval(0, length), u == ambient), max_seconds=SECONDS
+    )
     number = drag * length / (ambient * 1e-14)
 
     def backwards(flow):
@@ -167,7 +172,7 @@ def pipe_entrance():
     equations = [1000 * grad(w) @ w == div(_stress(1e-3)), div(w) == 0]
     bc = {"right": w == 0, "bottom": w == (0, speed), "top": [w[0] == 0, p == 101325]}
     problem = ps.Problem(equations, ps.Rectangle((0, 0), (radius, length)), bc, axisymmetric=True)
-    solution = ps.solve(problem, max_seconds=40)
+    solution = ps.solve(problem, max_seconds=SECONDS)
     drop = solution[p](0, 0.5) - solution[p](0, 0.55)
     return [
         ("speed on the axis", solution[w](0, 0.55)[1], 2 * speed, 1e-5),
@@ -183,7 +188,7 @@ def drilling_mud():
     equations = [div(_stress(viscosity)) == 0, div(w) == 0]
     bc = {"left": [w[1] == 0, p == drop], "right": [w[1] == 0, p == 0], ...: w == 0}
     slot = ps.Rectangle((0, -half), (length, half))
-    solution = ps.solve(ps.Problem(equations, slot, bc), max_seconds=40)
+    solution = ps.solve(ps.Problem(equations, slot, bc), max_seconds=SECONDS)
     rate = (drop / length / consistency) ** 2 * half**4 / 2
     return [("flow", solution.integrate(w[0], "right"), rate, 1e-5)]
 
@@ -198,7 +203,7 @@ def benard_onset():
     ]
     cell = ps.Rectangle((0, 0), (np.pi / 3.11632 * depth, depth))
     bc = {("left", "right"): [w[0] == 0, dn(w[1]) == 0, dn(T) == 0], ...: [w == 0, T == 0]}
-    rise = ps.eigen(ps.Problem(equations, cell, bc), 1, max_seconds=40).values[0]
+    rise = ps.eigen(ps.Problem(equations, cell, bc), 1, max_seconds=SECONDS).values[0]
     return [("Rayleigh number", rise * lift * depth**3 / (viscosity * diffusivity), 1707.762, 2e-6)]
 
 
@@ -208,7 +213,9 @@ def filter_bed():
     drag = ps.piecewise({y < 0: viscosity / permeability, ...: 0})
     equations = [div(_stress(viscosity)) == drag * w, div(w) == 0]
     bc = {"left": [w[1] == 0, p == drop], "right": [w[1] == 0, p == 0], ...: w == 0}
-    solution = ps.solve(ps.Problem(equations, ps.Rectangle((0, -h), (length, h)), bc), max_seconds=40)
+    solution = ps.solve(
+        ps.Problem(equations, ps.Rectangle((0, -h), (length, h)), bc), max_seconds=SECONDS
+    )
     push, layer = drop / (length * viscosity), np.sqrt(permeability)
     slip = push * (h / 2 + layer) / (1 / h + 1 / layer)
     free = push * h**3 / 12 + slip * h / 2

@@ -1,27 +1,14 @@
-"""Problems of groundwater in SI units. Each gives rows of (what, value, reference, allowed)."""
-
-import tempfile
-from pathlib import Path
+"""Problems of groundwater, as an engineer would write them: in SI units."""
 
 import numpy as np
 import sympy as sp
+from common import DAY, SECONDS, YEAR
 from scipy import integrate, optimize, special
 
 import pdesolve as ps
-from pdesolve import diff, div, dn, dot, grad, laplacian, t, u, x, y
-
-CASES = {}
-SECONDS = 20
-DAY = 86400.0
-YEAR = 365.25 * DAY
+from pdesolve import diff, div, dn, grad, laplacian, t, u, x, y
 
 
-def case(function):
-    CASES[function.__name__] = function
-    return function
-
-
-@case
 def island_well():
     """An unconfined aquifer under rain, with a well of 15 cm off the centre of an island."""
     K, rain, R, shore, pumped, at = 2e-4, 0.3 / YEAR, 2000, 20, 0.02, 600
@@ -40,7 +27,6 @@ def island_well():
     ]
 
 
-@case
 def pumping_test():
     """Theis: a point well pumps for a day and then recovers, in 20 km of aquifer."""
     T, S, pumped = 5e-3, 2e-4, 0.03
@@ -56,7 +42,6 @@ def pumping_test():
     return [(f"at {s:g} s", d, theis(s) - theis(s - DAY), 1e-2) for s, d in zip(times, drawdown)]
 
 
-@case
 def landfill_plume():
     """Ogata and Banks: a sorbing solute moves for 30 years, at a Peclet number of 1,000."""
     v, D, R, c, time = 30 / YEAR, 30 / YEAR, 2.0, 5e-3, 30 * YEAR
@@ -73,7 +58,6 @@ def landfill_plume():
     return [*rows, ("mass", history[-1].integrate(u), mass, 1e-4)]
 
 
-@case
 def rain_on_dry_loam():
     """Richards' equation with van Genuchten's curves, for a day of infiltration."""
     Ks, alpha, n, cells = 2.9e-6, 3.6, 1.56, 2000
@@ -107,7 +91,6 @@ def rain_on_dry_loam():
     ]
 
 
-@case
 def slug_test():
     """A well's own storage as a rate in its condition, against Cooper's integral."""
     T, S, a, times = 1e-4, 1e-4, 0.05, [5, 30, 120]
@@ -129,7 +112,6 @@ def slug_test():
     return [(f"level at {s} s", history[i](a), level(s), 1e-3) for i, s in enumerate(times)]
 
 
-@case
 def leaky_layers():
     """A well in the lower of two aquifers, 5 km wide and 50 m thick, with clay between them."""
     sand, clay, pumped = 3e-4, 1e-9, 0.01
@@ -151,7 +133,6 @@ def leaky_layers():
     ]
 
 
-@case
 def bank_storage():
     """Boussinesq: a river rises by 4 m beside a thin unconfined aquifer."""
     K, porosity, times = 1e-4, 0.2, np.array([1, 10, 100]) * DAY
@@ -175,7 +156,6 @@ def bank_storage():
     ]
 
 
-@case
 def unconfined_pumping_test():
     """A point well draws down a water table for a month, against its similarity solution."""
     K, porosity, start, pumped = 3e-4, 0.15, 25, 0.02
@@ -199,7 +179,6 @@ def unconfined_pumping_test():
     return [*rows, ("drained", drained, pumped * 30 * DAY, 1e-3)]
 
 
-@case
 def tide_in_an_aquifer():
     """A month of tides enters 5 km of a coastal aquifer; the flux at the shore is wanted."""
     T, S, omega = 2e-3, 0.05, 2 * np.pi / 44712
@@ -216,7 +195,6 @@ def tide_in_an_aquifer():
     ]
 
 
-@case
 def well_field():
     """Twelve wells in an anisotropic leaky aquifer of 60 km, with a drawdown as the goal."""
     Tx, Ty, leakance = 8e-3, 2e-3, 2e-9
@@ -230,7 +208,6 @@ def well_field():
     return [("drawdown", 120 - found(150.2, 200), exact, 1e-6)]
 
 
-@case
 def sheet_pile_in_varved_clay():
     """Seepage under a pile that reaches half way down a layer with an anisotropy of 25."""
     ground = ps.Rectangle((-400, -12), (400, 0)) - ps.Segment((0, 0), (0, -6))
@@ -240,7 +217,6 @@ def sheet_pile_in_varved_clay():
     return [("seepage", ps.solve(problem, max_seconds=SECONDS).flux(upstream), 1e-8, 2e-5)]
 
 
-@case
 def consolidation():
     """Terzaghi: a clay layer drains upwards for fifty years, read from one day on."""
     cv, depth, load, times = 2e-8, 8, 1e5, np.geomspace(DAY, 50 * YEAR, 12)
@@ -257,7 +233,6 @@ def consolidation():
     ]
 
 
-@case
 def capillary_fringe():
     """Steady evaporation from a water table through Gardner's soil, over four decades of K."""
     Ks, alpha, depth, top = 1e-6, 3, 2, -3.5

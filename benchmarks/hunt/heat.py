@@ -1,73 +1,19 @@
-"""Problems of heat transfer in SI units. Each gives rows of (what, value, reference, allowed)."""
+"""Problems of heat, as an engineer would write them: in SI units."""
 
-import json
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import sympy as sp
-from scipy import integrate, optimize, sparse, special
+from common import DAY, SECONDS, YEAR, command, inverted, lines, similar
+from scipy import integrate, optimize
 
 import pdesolve as ps
 from pdesolve import diff, div, dn, dot, grad, laplacian, t, u, x, y
 
-CASES = {}
-SECONDS = 20
 STEFAN = 5.670374e-8
-DAY = 86400.0
-YEAR = 365.25 * DAY
 
 
-def case(function):
-    CASES[function.__name__] = function
-    return function
-
-
-def lines(rate, start, times):
-    """(times, nodes): the method of lines, where each node sees only its neighbours."""
-    pattern = sparse.diags([1.0, 1.0, 1.0], [-1, 0, 1], (len(start),) * 2)
-    options = {"t_eval": times, "rtol": 1e-8, "atol": 1e-8, "jac_sparsity": pattern}
-    return integrate.solve_ivp(rate, (0, times[-1]), start, "BDF", **options).y.T
-
-
-def similar(conductivity, capacity, wall, far, reach):
-    """T and k T' of s = x / sqrt(t), in a half space whose wall is held from t = 0."""
-
-    def shot(flux):
-        def slopes(s, state):
-            slope = state[1] / conductivity(state[0])
-            return slope, -s / 2 * capacity(state[0]) * slope
-
-        options = {"rtol": 1e-10, "atol": 1e-10, "dense_output": True, "max_step": reach / 500}
-        return integrate.solve_ivp(slopes, (0, reach), (wall, flux), **options).sol
-
-    typical = conductivity(wall) * (far - wall) / reach
-    return shot(optimize.brentq(lambda q: shot(q)(reach)[0] - far, typical / 10, typical * 300))
-
-
-def inverted(transform, time, count=24):
-    """The inverse of a Laplace transform, on Talbot's contour."""
-    angles, r = np.pi * np.arange(1, count) / count, 0.4 * count / time
-    cot = 1 / np.tan(angles)
-    s = np.r_[r, r * angles * (cot + 1j)]
-    weights = np.r_[0.5, 1 + 1j * (angles + (angles * cot - 1) * cot)]
-    return r / count * (np.exp(time * s) * transform(s) * weights).real.sum()
-
-
-def command(text, *arguments):
-    """What the command line prints as JSON for a problem file."""
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "case.toml").write_text(text)
-        words = [sys.executable, "-m", "pdesolve", arguments[0], "case.toml", *arguments[1:]]
-        done = subprocess.run([*words, "--json"], cwd=folder, capture_output=True, text=True)
-    if done.returncode:
-        raise RuntimeError(done.stderr)
-    return json.loads(done.stdout)
-
-
-@case
 def cartridge_heater():
     """A ceramic core heats up in a steel sheath, across a contact, and the sheath radiates."""
     a, b, resistance, power, times = 4e-3, 5e-3, 5e-4, 2e7, [5, 30, 120, 600]
@@ -101,7 +47,6 @@ def cartridge_heater():
     ]
 
 
-@case
 def radiator_sweep():
     """The heat that a fin radiates to deep space, for twelve temperatures of its root."""
     k, thickness, length = 167, 1e-3, 0.4
@@ -125,7 +70,6 @@ def radiator_sweep():
     return [(f"heat at {T:.0f} K", q, reference(T), 1e-5) for T, q in zip(roots, found)]
 
 
-@case
 def fuse_link():
     """Joule heat in a notched link under Wiedemann and Franz's law: Kohlrausch gives the peak."""
     V, T, lorenz, volts = ps.unknown("V"), ps.unknown("T"), 2.44e-8, 0.25
@@ -147,7 +91,6 @@ def fuse_link():
     ]
 
 
-@case
 def frost_depth():
     """Wet soil freezes for 60 days, with the latent heat as an apparent capacity."""
 
@@ -171,7 +114,6 @@ def frost_depth():
     ]
 
 
-@case
 def cryostat_neck():
     """A thin steel tube from 300 K to 4.2 K, with k(T) from a table; saved and loaded."""
     points = [4, 6, 10, 20, 40, 80, 150, 300]
@@ -197,7 +139,6 @@ def cryostat_neck():
     ]
 
 
-@case
 def furnace_tube():
     """A tube from a STEP file, with hot gas inside and radiation outside."""
     from OCP.BRepAlgoAPI import BRepAlgoAPI_Cut
@@ -227,7 +168,6 @@ def furnace_tube():
     ]
 
 
-@case
 def laser_pulse():
     """A pulse of 100 ns on a spot of 10 microns, on a wafer of silicon."""
     k, c, w, power, pulse = 148, 1.66e6, 10e-6, 5.0, 100e-9
@@ -247,7 +187,6 @@ def laser_pulse():
     ]
 
 
-@case
 def seasons_in_the_ground():
     """Twenty years of the yearly wave over a geothermal flux, from the command line."""
     text = """
@@ -268,7 +207,6 @@ def seasons_in_the_ground():
     ]
 
 
-@case
 def transistor_hot_spot():
     """A source of 2 microns on a die of 1 mm, with k(T), and its peak as the goal."""
     k, half, width, depth, q = 148 * (300 / u) ** 1.3, 1e-6, 500e-6, 300e-6, 4e9
@@ -284,7 +222,6 @@ def transistor_hot_spot():
     return [("rise", found(0, depth) - 300, peak - 300, 1e-6)]
 
 
-@case
 def quenched_ball():
     """A steel ball falls into water, with a boiling curve from a table as its condition."""
     R, k, c, times = 0.02, 30, 4.5e6, [5, 20, 40, 60]
@@ -305,7 +242,6 @@ def quenched_ball():
     return [*rows, ("heat", -history[1].flux(...), 4 * np.pi * R**2 * boiling(exact[1, -1]), 1e-3)]
 
 
-@case
 def wall_in_a_fire():
     """Concrete under the standard fire for two hours, with moisture in its capacity."""
     times, n = [600, 1800, 7200], 1600
@@ -333,7 +269,6 @@ def wall_in_a_fire():
     ]
 
 
-@case
 def freeze_pipe():
     """Ground freezes round a pipe for a month, as a body of revolution with latent heat."""
 
@@ -363,7 +298,6 @@ def freeze_pipe():
     ]
 
 
-@case
 def pulsed_power_module():
     """A chip, solder and copper under 50 pulses, read at the end of pulses and pauses."""
     edges, ks, cs = [0, 2e-4, 2.5e-4, 3.25e-3], [120, 50, 390], [1.7e6, 1.6e6, 3.4e6]
@@ -391,7 +325,6 @@ def pulsed_power_module():
     return [(f"at {s} s", history[i](0) - 338, rise(s), 1e-3) for i, s in enumerate(times)]
 
 
-@case
 def moving_torch():
     """A Gaussian torch crosses a thin steel sheet at 5 mm/s, against its Green's function."""
     k, c, w, v, power = 30, 4.5e6, 2e-3, 5e-3, 2e5
@@ -411,7 +344,6 @@ def moving_torch():
     return [(f"at {p}", history[1](*p) - 293, rise(*p), 1e-3) for p in places]
 
 
-@case
 def cable_and_its_soil():
     """A cable whose loss rises with its temperature, a metre deep in 200 m of soil."""
     a, depth, k, loss = 0.015, 1.0, 0.8, 40
@@ -428,7 +360,6 @@ def cable_and_its_soil():
     ]
 
 
-@case
 def thermistor_switches_on():
     """A ceramic disc whose resistance soars with its temperature, coupled to its current."""
     V, T, volts, length, n = ps.unknown("V"), ps.unknown("T"), 24, 2e-3, 400
@@ -460,7 +391,6 @@ def thermistor_switches_on():
     ]
 
 
-@case
 def ingot_cools():
     """A block of steel cools in air; the run goes on from a saved file."""
     half, k, c, h = np.array([0.1, 0.15, 0.4]), 35, 4.8e6, 400
@@ -487,7 +417,6 @@ def ingot_cools():
     ]
 
 
-@case
 def hand_on_steel():
     """Two bodies at different temperatures touch, one of them with k and c that grow alike."""
     skin = ps.Rectangle((-0.02, 0), (0, 0.01))
@@ -506,7 +435,6 @@ def hand_on_steel():
     ]
 
 
-@case
 def waste_repository():
     """A ball of decaying waste in granite, from one year to ten thousand."""
     k, c, a, power, life = 3.0, 2.2e6, 10, 50, 43 * YEAR
@@ -524,7 +452,6 @@ def waste_repository():
     return [(f"rise {i}", rises[i], inverted(centre, times[i]), 2e-3) for i in range(7)]
 
 
-@case
 def flash_on_a_film():
     """A Gaussian pulse of 10 ps on a crystal at 20 K, whose k and c both grow like T cubed."""
     width, k, c, peak = 1e-11, 0.05 * u**3, 0.6e3 * u**3, 1e10
@@ -547,7 +474,6 @@ def flash_on_a_film():
     ]
 
 
-@case
 def oven_programme():
     """A resin slab follows an oven's table of temperatures, and cures with its own heat."""
     T, cure, half, n, times = ps.unknown("T"), ps.unknown("a"), 0.01, 100, [2400, 3600, 9000]
@@ -578,7 +504,6 @@ def oven_programme():
     ]
 
 
-@case
 def thermostat_duty():
     """A pipe's wall meets a film that switches every minute; it is read at the switches."""
     a, b, k, c, times = 0.05, 0.07, 20, 4e6, 60.0 * np.arange(1, 11)
@@ -602,7 +527,6 @@ def thermostat_duty():
     ]
 
 
-@case
 def satellite_panel():
     """A panel with no fixed temperature takes sunlight on one face and radiates from both."""
     k, thickness, sun = 0.05, 0.03, 0.9 * 1361
@@ -624,7 +548,6 @@ def satellite_panel():
     ]
 
 
-@case
 def microwave_heating():
     """A wave at 2.45 GHz enters a slab of food, and its loss is the source of a transient."""
     k0, n, depth, field = 2 * np.pi * 2.45e9 / 299792458, np.sqrt(50 + 15j), 0.03, 3000

@@ -1,13 +1,10 @@
-"""Structures, written as an engineer would: in SI units, with default settings."""
+"""Problems of structures, as an engineer would write them: in SI units."""
 
-import json
-import subprocess
-import sys
 import tempfile
-from pathlib import Path
 
 import numpy as np
 import sympy as sp
+from common import SECONDS, command
 from scipy import integrate, optimize, special
 
 import pdesolve as ps
@@ -26,7 +23,7 @@ def spinning_disk():
     disk = ps.Disk((0, 0), b) - ps.Disk((0, 0), a, name="bore")
     load = DENSITY * spin**2
     problem = ps.Problem(-div(stress) == (load * x, load * y), disk, stress @ NORMAL == 0)
-    solution = ps.solve(problem, max_seconds=40)
+    solution = ps.solve(problem, max_seconds=SECONDS)
     hoop = load * ((3 + NU) * b**2 + (1 - NU) * a**2) / 4
     return [
         ("peak stress", solution.max(steel.von_mises(d)), hoop, 1e-4),
@@ -43,7 +40,7 @@ def shrink_fit():
     thermal = ps.piecewise({shaft: 0, ...: -misfit})
     stress = metal.stress(d, thermal=thermal)
     problem = ps.Problem(div(stress) == 0, ps.Disk((0, 0), b), stress @ NORMAL == 0)
-    solution = ps.solve(problem, max_seconds=40)
+    solution = ps.solve(problem, max_seconds=SECONDS)
     ratio = (b**2 + a**2) / (b**2 - a**2)
     grip = misfit / ((ratio + hub_nu) / hub_modulus + (1 - NU) / E)
     peak = grip * np.sqrt(ratio**2 + ratio + 1)
@@ -62,7 +59,7 @@ def bimetal():
     stress = metal.stress(d, thermal=ps.piecewise({brass: 19e-6, ...: 1.2e-6}) * 80)
     bc = {"left": d == 0, ...: stress @ NORMAL == 0}
     problem = ps.Problem(div(stress) == 0, ps.Rectangle((0, 0), (length, h)), bc)
-    solution = ps.solve(problem, max_seconds=40)
+    solution = ps.solve(problem, max_seconds=SECONDS)
     n = soft / stiff
     curvature = 24 * 17.8e-6 * 80 / (h * (14 + n + 1 / n))
     sag = solution[d](length * np.array([0.25, 0.5, 0.75]), h / 2)[1]
@@ -84,7 +81,9 @@ def pressure_vessel():
         "bottom": [d[1] == 0, stress[0, 1] == 0],
         ...: stress @ NORMAL == 0,
     }
-    solution = ps.solve(ps.Problem(div(stress) == 0, wall, bc, axisymmetric=True), max_seconds=40)
+    solution = ps.solve(
+        ps.Problem(div(stress) == 0, wall, bc, axisymmetric=True), max_seconds=SECONDS
+    )
     hoop = pressure * (b**2 + a**2) / (b**2 - a**2)
     return [
         ("hoop stress", solution[stress[2, 2]](a, 0), hoop, 1e-4),
@@ -99,7 +98,7 @@ def edge_crack():
     stress = steel.stress(d)
     strip = ps.Rectangle((0, -0.15), (width, 0.15)) - ps.Segment((0, 0), (a, 0), name="crack")
     bc = {("top", "bottom"): stress @ NORMAL == (0, pull * ny), ...: stress @ NORMAL == 0}
-    solution = ps.solve(ps.Problem(div(stress) == 0, strip, bc), max_seconds=40)
+    solution = ps.solve(ps.Problem(div(stress) == 0, strip, bc), max_seconds=SECONDS)
     release = dot(stress, steel.strain(d)) / 2 * nx - dot(stress @ NORMAL, diff(d, x))
     j = solution.integrate(release, over=ps.outline(ps.Disk((a, 0), 0.01)))
     return [("K", np.sqrt(j * E / (1 - NU**2)), 2.825 * pull * np.sqrt(np.pi * a), 1e-3)]
@@ -111,7 +110,7 @@ def panel_buckling():
     rigidity = E * 0.008**3 / (12 * (1 - NU**2))
     equation = rigidity * laplacian(laplacian(u)) + ps.eigenvalue * diff(u, x, 2) == 0
     problem = ps.Problem(equation, ps.Rectangle((0, 0), (a, b)), [u == 0, laplacian(u) == 0])
-    loads = ps.eigen(problem, 4, max_seconds=40).values
+    loads = ps.eigen(problem, 4, max_seconds=SECONDS).values
     m = np.arange(1, 9)
     exact = np.sort(rigidity * (np.pi / b) ** 2 * (m * b / a + a / (m * b)) ** 2)
     return [(f"load {i + 1}", loads[i], exact[i], 1e-6) for i in range(4)]
@@ -122,7 +121,7 @@ def slab_on_soil():
     rigidity, soil, force = 30e9 * 0.2**3 / (12 * (1 - 0.15**2)), 50e6, 50e3
     equation = rigidity * laplacian(laplacian(u)) + soil * u == force * ps.delta((0, 0))
     slab = ps.Rectangle((-15, -15), (15, 15))
-    solution = ps.solve(ps.Problem(equation, slab, [u == 0, dn(u) == 0]), max_seconds=40)
+    solution = ps.solve(ps.Problem(equation, slab, [u == 0, dn(u) == 0]), max_seconds=SECONDS)
     reach = (rigidity / soil) ** 0.25
     sag = force / (8 * soil * reach**2)
     return [
@@ -144,7 +143,7 @@ def consolidation():
     }
     times = 86400 * np.array([10, 100, 365])
     problem = ps.Problem(equations, ps.Rectangle((0, 0), (2, depth)), bc)
-    history = ps.evolve(problem, initial=0, times=times, max_seconds=40)
+    history = ps.evolve(problem, initial=0, times=times, max_seconds=SECONDS)
     modulus = 5e6 * 0.7 / (1.3 * 0.4)
     first = load / (1 + storage * modulus)
     m = np.pi * (np.arange(200) + 0.5)
@@ -208,20 +207,9 @@ def step_roller():
     ]
 
 
-def _command(text, *options):
-    """What `pdesolve solve` prints for a problem file."""
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "case.toml").write_text(text)
-        command = [sys.executable, "-m", "pdesolve", "solve", "case.toml", "--json", *options]
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
-    if done.returncode:
-        raise RuntimeError(done.stderr)
-    return json.loads(done.stdout)
-
-
 def afm_probe():
     """The modes of a silicon cantilever with a mass at its tip, from the command line."""
-    printed = _command("""
+    printed = command("""
         equation = "EI*diff(u, x, 4) = eigenvalue*m*u"
         domain = "Interval(0, 225e-6)"
         count = 4
@@ -253,7 +241,7 @@ def leaf_spring():
     force = 2 * E * h**3 / 12 / length**2
     bc = {"left": d == 0, "right": stress @ NORMAL == (0, -force / h), ...: stress @ NORMAL == 0}
     problem = ps.Problem(div(stress) == 0, ps.Rectangle((0, 0), (length, h)), bc)
-    solution = ps.solve(problem, max_seconds=40)
+    solution = ps.solve(problem, max_seconds=SECONDS)
     tip = -solution[d](length, h / 2) / length
     return [
         ("shortening, against the elastica", tip[0], 0.16064, 1e-3),
@@ -270,7 +258,7 @@ def piezo_plate():
     charge = coupling * grad(u) - permittivity * grad(volts)
     equations = [-div(stress) == ps.eigenvalue * density * u, div(charge) == 0]
     problem = ps.Problem(equations, ps.Interval(0, h), [stress[0] == 0, volts == 0])
-    values = ps.eigen(problem, 4, max_seconds=40).values
+    values = ps.eigen(problem, 4, max_seconds=SECONDS).values
     stiffened = stiffness + coupling**2 / permittivity
     first, third = (
         optimize.brentq(lambda a: np.tan(a) * (1 - stiffness / stiffened) - a, b, b + 1.57)
@@ -289,7 +277,7 @@ def mindlin_cover():
     force = shear * (grad(u) - turn)
     equations = [-div(force) == load, -div(moment) == force]
     problem = ps.Problem(equations, ps.Disk((0, 0), a), [u == 0, moment @ NORMAL == 0])
-    solution = ps.solve(problem, max_seconds=40)
+    solution = ps.solve(problem, max_seconds=SECONDS)
     sag = load * a**4 * (5 + NU) / (64 * rigidity * (1 + NU)) + load * a**2 / (4 * shear)
     return [
         ("sag", solution.max(u), sag, 1e-5),
@@ -306,8 +294,10 @@ def rotor_blade():
     inner = bending * diff(u, x, 4) - diff(tension * diff(u, x), x)
     bc = {"left": [u == 0, dn(u) == 0], "right": [diff(u, x, 2) == 0, diff(u, x, 3) == 0]}
     problem = ps.Problem(inner == ps.eigenvalue**2 * mass * u, ps.Interval(0, length), bc)
-    values = ps.eigen(problem, 3, max_seconds=40).values / unit
-    return [(f"mode {i + 1}", values[i], r, 1e-5) for i, r in enumerate([13.1702, 37.6031, 79.6145])]
+    values = ps.eigen(problem, 3, max_seconds=SECONDS).values / unit
+    return [
+        (f"mode {i + 1}", values[i], r, 1e-5) for i, r in enumerate([13.1702, 37.6031, 79.6145])
+    ]
 
 
 def ring_gyroscope():
@@ -316,7 +306,7 @@ def ring_gyroscope():
     stress = ps.Elastic(modulus, 0.22, plane="stress").stress(d)
     ring = ps.Disk((0, 0), radius + h / 2) - ps.Disk((0, 0), radius - h / 2)
     problem = ps.Problem(-div(stress) == ps.eigenvalue * density * d, ring, stress @ NORMAL == 0)
-    values = ps.eigen(problem, 7, max_seconds=40).values
+    values = ps.eigen(problem, 7, max_seconds=SECONDS).values
     unit = modulus * h**2 / (12 * density * radius**4)
     return [
         ("twins", values[3], values[4], 2e-6),
@@ -331,7 +321,7 @@ def beam_on_springs():
     bc = {"left": [u == 0, dn(u) == 0]}
     bc["right"] = [diff(u, x, 2) == 0, bending * diff(u, x, 3) == spring * u]
     equation = bending * diff(u, x, 4) == ps.eigenvalue * mass * u
-    values = ps.eigen(ps.Problem(equation, ps.Interval(0, length), bc), max_seconds=40).values
+    values = ps.eigen(ps.Problem(equation, ps.Interval(0, length), bc), max_seconds=SECONDS).values
 
     def determinant(k):
         tip = spring * length**3 / bending * (np.sin(k) - np.cos(k) * np.tanh(k))
@@ -347,7 +337,7 @@ def free_ruler():
     stress = ps.Elastic(E, NU, plane="stress").stress(d)
     equation = -div(stress) == ps.eigenvalue * DENSITY * d
     problem = ps.Problem(equation, ps.Rectangle((0, 0), (1, 1e-3)), stress @ NORMAL == 0)
-    values = ps.eigen(problem, 5, tol=1e-4, max_seconds=40).values
+    values = ps.eigen(problem, 5, tol=1e-4, max_seconds=SECONDS).values
     unit = E * 1e-6 / (12 * DENSITY)
     return [(f"mode {i}", values[i], unit * k**4, 1e-4) for i, k in ((3, 4.730041), (4, 7.853205))]
 
@@ -370,7 +360,7 @@ def rubber_hose():
     }
     equations = [div(stress) == 0, f00 * f11 - f01 * f10 == 1]
     problem = ps.Problem(equations, ring & ps.Rectangle((0, 0), (1, 1)), bc)
-    solution = ps.solve(problem, max_seconds=40)
+    solution = ps.solve(problem, max_seconds=SECONDS)
     return [("growth of the bore", solution[d](a, 0)[0], wider - a, 1e-5)]
 
 
@@ -381,8 +371,10 @@ def ball_on_flat():
     stress = steel.stress(d)
     pressure = peak * sp.sqrt(sp.Max(1 - (x / a) ** 2, 0))
     bc = {"top": stress @ NORMAL == (0, -pressure), "bottom": d == 0, ...: stress @ NORMAL == 0}
-    problem = ps.Problem(div(stress) == 0, ps.Rectangle((0, -0.05), (0.05, 0)), bc, axisymmetric=True)
-    solution = ps.solve(problem, max_seconds=40)
+    problem = ps.Problem(
+        div(stress) == 0, ps.Rectangle((0, -0.05), (0.05, 0)), bc, axisymmetric=True
+    )
+    solution = ps.solve(problem, max_seconds=SECONDS)
     z = np.linspace(0.4, 0.6, 2001)
     worst = peak * (1.5 / (1 + z**2) - (1 + NU) * (1 - z * np.arctan(1 / z))).max()
     return [
@@ -393,7 +385,7 @@ def ball_on_flat():
 
 def pressure_sensor():
     """A round silicon diaphragm, 1 mm by 10 µm, as a plate of revolution from a problem file."""
-    printed = _command("""
+    printed = command("""
         equation = "D*laplacian(laplacian(u)) - tension*laplacian(u) = 1e3"
         domain = "Rectangle((0, 0), (0.5e-3, 0.1e-3))"
         axisymmetric = true

@@ -64,8 +64,9 @@ def _meridian(rules: Sequence[Rule], partition: Partition) -> tuple[Array, float
     if np.ptp(centers, axis=1).max() > 1e-9 or abs(weights.sum() - math.pi * abs(radius)) > 1e-7:
         raise InputError(
             "With axisymmetric=True, ps.outgoing() needs a whole sphere: a half circle with its "
-            "centre on the axis. Enclose the section in a Disk there, and keep the half with x ≥ 0. "
-            "For a half space, add its mirror image; a piston in a rigid wall is then a Segment."
+            "centre on the axis. Enclose the section in a Disk there, and keep the half with "
+            "x ≥ 0. For a half space, add its mirror image; a piston in a rigid wall is then a "
+            "Segment."
         )
     return centers.mean(axis=1), abs(radius)
 

@@ -24,9 +24,9 @@ from pdesolve.results.climbing import around, climb, lattice, polish
 from pdesolve.results.cover import Tile, cover
 from pdesolve.results.infinities import contacts, divergence, feels, growth, noise_of
 from pdesolve.results.integrals import samplers, tensor_shape
+from pdesolve.results.patchwork import Patchwork
 from pdesolve.results.piece import Piece
 from pdesolve.results.sampling import Sampler, SolutionTerm
-from pdesolve.results.solution import Solution
 from pdesolve.results.spots import KINDS, Spot
 
 _MOST_STARTS = 24
@@ -108,7 +108,7 @@ class _Peak(NamedTuple):
         return self.scout.charts.at(np.array([self.chart]), self.place[:, None]).points[:, 0]
 
 
-def extreme(solution: Solution, expression: Any, over: Any, sign: float) -> tuple[float, Array]:
+def extreme(solution: Patchwork, expression: Any, over: Any, sign: float) -> tuple[float, Array]:
     """The maximum, or with `sign` -1 the minimum, and a point at which it is taken."""
     if tensor_shape(solution, expression):
         raise InputError(
@@ -172,7 +172,7 @@ def extreme(solution: Solution, expression: Any, over: Any, sign: float) -> tupl
 
 
 def _explored(
-    solution: Solution, tiles: Sequence[Tile], survey: _Survey
+    solution: Patchwork, tiles: Sequence[Tile], survey: _Survey
 ) -> tuple[list[_Scout], Measures]:
     """The tiles that may hold the extreme, and what a first rule finds on them."""
     ceilings = [
@@ -193,7 +193,7 @@ def _check_real(tiles: Sequence[Tile], name: str) -> None:
         raise InputError(f"{name} is not defined: it is complex. Take abs(...), .real or .imag.")
 
 
-def _without_overshoots(solution: Solution, tiles: list[Tile]) -> tuple[list[Tile], set[Piece]]:
+def _without_overshoots(solution: Patchwork, tiles: list[Tile]) -> tuple[list[Tile], set[Piece]]:
     """Polynomials overshoot a jump at any size. Tiny patches there are left out; others returned.
 
     The values that u takes on a tiny one, it takes on its neighbours too.
@@ -216,7 +216,7 @@ def _without_overshoots(solution: Solution, tiles: list[Tile]) -> tuple[list[Til
     return kept or tiles, set(widths)
 
 
-def _spots(solution: Solution, order: int, name: str) -> Sequence[Spot]:
+def _spots(solution: Patchwork, order: int, name: str) -> Sequence[Spot]:
     if solution.spots is None and order > 0:
         raise InputError(
             f"{name} may be infinite at a corner, and this solution's file is too old to say which "
@@ -225,7 +225,7 @@ def _spots(solution: Solution, order: int, name: str) -> Sequence[Spot]:
     return solution.spots or ()
 
 
-def _corners(solution: Solution, peak: _Peak, order: int) -> list[Spot]:
+def _corners(solution: Patchwork, peak: _Peak, order: int) -> list[Spot]:
     """Those of a system in a tiny patch at the peak. Its data may drive a logarithm there."""
     lower, upper = peak.scout.tile.piece.box
     if not solution.lags or order < 1 or len(lower) != 2 or (upper - lower).max() > 0.01:

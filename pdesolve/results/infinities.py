@@ -15,7 +15,8 @@ from pdesolve.arrays import Array
 from pdesolve.discretisation.layout import locate
 from pdesolve.results.climbing import EDGE, climb, lattice
 from pdesolve.results.cover import Tile
-from pdesolve.results.solution import Solution, jet
+from pdesolve.results.jets import jet
+from pdesolve.results.patchwork import Patchwork
 from pdesolve.results.spots import Spot
 from pdesolve.results.values import by_unknown
 
@@ -80,7 +81,7 @@ def _contacts(tile: Tile, spot: Spot) -> Iterator[Contact]:
 
 @np.errstate(all="ignore")
 def divergence(
-    solution: Solution, tiles: Sequence[Tile], spots: Sequence[Spot]
+    solution: Patchwork, tiles: Sequence[Tile], spots: Sequence[Spot]
 ) -> tuple[Spot, Array] | None:
     """A spot that makes an integral infinite, and a point of it.
 
@@ -101,7 +102,7 @@ def divergence(
     return None
 
 
-def _is_excited(solution: Solution, contact: Contact, spot: Spot, tiles: Sequence[Tile]) -> bool:
+def _is_excited(solution: Patchwork, contact: Contact, spot: Spot, tiles: Sequence[Tile]) -> bool:
     """Whether the function does change ever faster towards a corner."""
     size, noise = spot.width(*contact.tile.piece.box), noise_of(solution, tiles)
     rays = contact.rays(spot, size * _RADII)
@@ -109,7 +110,7 @@ def _is_excited(solution: Solution, contact: Contact, spot: Spot, tiles: Sequenc
     return any(near > far and near > noise for near, _, far in gains)
 
 
-def _exposed(solution: Solution, tiles: Sequence[Tile], spot: Spot) -> list[Tile]:
+def _exposed(solution: Patchwork, tiles: Sequence[Tile], spot: Spot) -> list[Tile]:
     """Those whose integrals the spot may make infinite."""
     is_surface = tiles[0].charts.dim < len(spot.point)
     if not solution.lags:
@@ -134,7 +135,7 @@ def _goes_round(found: Sequence[Contact]) -> bool:
     return len(sides) > 1
 
 
-def _is_too_steep(solution: Solution, contact: Contact, spot: Spot, power: int) -> bool:
+def _is_too_steep(solution: Patchwork, contact: Contact, spot: Spot, power: int) -> bool:
     """Whether f r^power stays away from zero, for gradients round a jump or away from a source."""
     tile, lags = contact.tile, np.array(solution.lags or [0])[:, None]
     size, is_singular = (tile.cell.upper - tile.cell.lower).max(), _singular(solution, tile)
@@ -160,13 +161,13 @@ def _is_too_steep(solution: Solution, contact: Contact, spot: Spot, power: int) 
     return False
 
 
-def feels(solution: Solution, tile: Tile) -> bool:
+def feels(solution: Patchwork, tile: Tile) -> bool:
     """Whether the function on a tile at a jump holds a field that jumps."""
     is_singular = _singular(solution, tile)
     return any(is_singular[field, 0] for field, _ in tile.function.slots)
 
 
-def _singular(solution: Solution, tile: Tile) -> Array:
+def _singular(solution: Patchwork, tile: Tile) -> Array:
     """(fields, 1): those that vary much on the patch at a spot, and the pressures of those."""
     if not solution.field_axis:
         return np.ones((1, 1), bool)
@@ -179,7 +180,7 @@ def _singular(solution: Solution, tile: Tile) -> Array:
 
 
 @np.errstate(all="ignore")
-def noise_of(solution: Solution, tiles: Sequence[Tile], size: float = 0.0) -> float:
+def noise_of(solution: Patchwork, tiles: Sequence[Tile], size: float = 0.0) -> float:
     """What the solution's error may do to a function of this size, or of that of its terms."""
     changes = [0.0]
     for tile in tiles[:: len(tiles) // 12 + 1]:
@@ -202,7 +203,7 @@ def noise_of(solution: Solution, tiles: Sequence[Tile], size: float = 0.0) -> fl
 
 @np.errstate(all="ignore")
 def growth(
-    solution: Solution, tiles: Sequence[Tile], spots: Sequence[Spot], sign: float, noise: float
+    solution: Patchwork, tiles: Sequence[Tile], spots: Sequence[Spot], sign: float, noise: float
 ) -> tuple[Spot, Array] | None:
     """A spot towards which `sign` times the function grows without bound, and a point of it.
 
@@ -211,7 +212,7 @@ def growth(
     orders = np.array([tile.function.roughness(solution.lags) for tile in tiles])
     for spot in spots:
         least = max(spot.exponent + (1 if spot.kind == "jump" else -1e-6), 0)
-        if rough := [tiles[row] for row in np.flatnonzero(orders >= least)]:
+        if rough := [tiles[row] for row in np.flatnonzero(orders >= least).tolist()]:
             for contact in contacts(rough, spot):
                 if _rises(solution, contact, spot, sign, noise):
                     return spot, contact.point
@@ -219,7 +220,7 @@ def growth(
 
 
 def _increments(
-    solution: Solution,
+    solution: Patchwork,
     contact: Contact,
     size: float,
     ray: Array,
@@ -240,7 +241,7 @@ def _increments(
     return -np.diff(values)
 
 
-def _rises(solution: Solution, contact: Contact, spot: Spot, sign: float, noise: float) -> bool:
+def _rises(solution: Patchwork, contact: Contact, spot: Spot, sign: float, noise: float) -> bool:
     """Whether the function outruns what a smooth one would do, judged from further away."""
     tile, degree, lags = contact.tile, contact.tile.piece.degree, solution.lags
     is_graded = solution.report.form == "energy"  # Small patches stand in for singular functions.

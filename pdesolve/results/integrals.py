@@ -14,14 +14,14 @@ from pdesolve.geometry.integration import Goal, Outcome, adaptive_integral
 from pdesolve.results.cover import Flux, Tile, cover, is_surface
 from pdesolve.results.hidden import Watch
 from pdesolve.results.infinities import divergence
+from pdesolve.results.patchwork import Patchwork
 from pdesolve.results.quantities import shape_of
 from pdesolve.results.sampling import Sampler, SolutionTerm, Uncertainty
-from pdesolve.results.solution import Solution
 from pdesolve.results.spots import KINDS, Spot
 from pdesolve.results.values import by_unknown
 
 
-def integrate(solution: Solution, expression: Any, over: Any) -> Any:
+def integrate(solution: Patchwork, expression: Any, over: Any) -> Any:
     if shape := tensor_shape(solution, expression):
         whole = solution.understood(expression)
         return np.reshape([integrate(solution, whole[i], over) for i in np.ndindex(shape)], shape)
@@ -62,7 +62,7 @@ def integrate(solution: Solution, expression: Any, over: Any) -> Any:
     return complex(value) if any(tile.function.is_complex for tile in tiles) else value.real
 
 
-def mean(solution: Solution, expression: Any, over: Any) -> Any:
+def mean(solution: Patchwork, expression: Any, over: Any) -> Any:
     total, measure = integrate(solution, expression, over), integrate(solution, 1, over)
     if not measure:
         raise InputError(
@@ -72,14 +72,14 @@ def mean(solution: Solution, expression: Any, over: Any) -> Any:
     return total / measure
 
 
-def flux(solution: Solution, over: Any, of: Any) -> Any:
+def flux(solution: Patchwork, over: Any, of: Any) -> Any:
     found = [integrate(solution, each, over) for each in fluxes(solution, over, of)]
     unknown = solution.main("") if of is None else of
     is_vector = solution.fields.owner(solution.fields.indices(unknown)[0]).size
     return np.array(found) if is_vector else found[0]
 
 
-def fluxes(solution: Solution, over: Any, of: Any) -> list[Flux]:
+def fluxes(solution: Patchwork, over: Any, of: Any) -> list[Flux]:
     """The integrand for each component of an unknown."""
     if not is_surface(solution.domain, over):
         raise InputError(
@@ -95,7 +95,7 @@ def fluxes(solution: Solution, over: Any, of: Any) -> list[Flux]:
     return [Flux(solution, field) for field in span]
 
 
-def is_affine(solution: Solution, expression: Any, over: Any) -> bool:
+def is_affine(solution: Patchwork, expression: Any, over: Any) -> bool:
     """Whether an integrand is so in the unknowns, and holds neither t nor the eigenvalue."""
     if shape := tensor_shape(solution, expression):
         whole = solution.understood(expression)
@@ -104,7 +104,7 @@ def is_affine(solution: Solution, expression: Any, over: Any) -> bool:
     return all(tile.function.is_linear and not tile.function.is_varying for tile in tiles)
 
 
-def tensor_shape(solution: Solution, expression: Any) -> tuple[int, ...]:
+def tensor_shape(solution: Patchwork, expression: Any) -> tuple[int, ...]:
     """That of a vector or a matrix, whose integral goes by components."""
     if not solution.lags or not isinstance(expression, Expression | tuple | list):
         return ()
@@ -112,7 +112,7 @@ def tensor_shape(solution: Solution, expression: Any) -> tuple[int, ...]:
     return shape_of(solution, whole, whole.regions)
 
 
-def samplers(solution: Solution, tiles: Sequence[Tile], tol: float) -> list[Sampler]:
+def samplers(solution: Patchwork, tiles: Sequence[Tile], tol: float) -> list[Sampler]:
     """One for each tile. They share a watch on each core, to a relative `tol`."""
     has_unknown = any(tile.function.order >= 0 for tile in tiles)
     uncertainty = _uncertainty(solution) if has_unknown else Uncertainty(0, 0)
@@ -124,18 +124,18 @@ def samplers(solution: Solution, tiles: Sequence[Tile], tol: float) -> list[Samp
     ]
 
 
-def _spots(solution: Solution) -> list[Spot]:
+def _spots(solution: Patchwork) -> list[Spot]:
     """A source that floods a side of the section may well be integrable round the axis."""
     return [spot for spot in solution.spots or () if not solution.floods_axis(spot)]
 
 
-def _accuracy(solution: Solution) -> float:
+def _accuracy(solution: Patchwork) -> float:
     """A goal may be far more accurate than u, and its integrals must then be so too."""
     report = solution.report
     return min(report.error_estimate or 0.0, max(report.goal_errors, default=np.inf))
 
 
-def _goal(solution: Solution, order: int) -> Goal:
+def _goal(solution: Patchwork, order: int) -> Goal:
     """Well within the tolerance of the solve, and within its error if that costs little more."""
     report, frame = solution.report, solution.frame
     estimate = _accuracy(solution)
@@ -148,14 +148,14 @@ def _goal(solution: Solution, order: int) -> Goal:
     return Goal(max(0.03 * estimate, 1e-12), need, 4000 + 5 * report.unknowns, rounding)
 
 
-def _uncertainty(solution: Solution) -> Uncertainty:
+def _uncertainty(solution: Patchwork) -> Uncertainty:
     level, spread = (np.array(each)[..., None] for each in solution.spread)
     if solution.field_axis:  # A component that vanishes is as uncertain as the others.
         level, spread = (by_unknown(solution, abs(each)) for each in (level, spread))
     return Uncertainty(_accuracy(solution) * spread, 1e-13 * (abs(level) + spread))
 
 
-def _failure(solution: Solution, expression: Any, outcome: Outcome) -> Exception:
+def _failure(solution: Patchwork, expression: Any, outcome: Outcome) -> Exception:
     place = solution.show(outcome.place)
     if outcome.diverges:
         return InputError(

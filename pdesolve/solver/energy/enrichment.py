@@ -115,7 +115,11 @@ def is_resolved(edge: Edge, patches: Patches) -> bool:
 
 def _zone(source: Edge, patches: Patches) -> Array:
     """The patches with a planar source's logarithm: the most whose outline keeps clear of it."""
-    faces, below, above = patches.faces, patches.lower - source.points, source.points - patches.upper
+    faces, below, above = (
+        patches.faces,
+        patches.lower - source.points,
+        source.points - patches.upper,
+    )
     gaps, widths = np.maximum(below, above).max(axis=1), (patches.upper - patches.lower).max(axis=1)
     is_close = (gaps < _NEAR * widths) & (widths < 10 * widths[gaps.argmin()])
     for reach in _REACHES:

@@ -65,9 +65,9 @@ class Newton:
         found = self.iterated(state, accuracy, 1.0, 6 if share else _MOST_FACTORS)
         if found.is_converged or self._model.is_linear:
             return found
-        if self._model.has_steep_slopes and (near := self._undamped(state)) is not None:
-            if (again := self.iterated(near, accuracy, 1.0, 12)).is_converged:
-                return again
+        near = self._undamped(state) if self._model.has_steep_slopes else None
+        if near is not None and (again := self.iterated(near, accuracy, 1.0, 12)).is_converged:
+            return again
         if share == 1 and not is_patient:
             return found._replace(state=state)
         last, step = found._replace(state=self._start, share=0.0), 0.25

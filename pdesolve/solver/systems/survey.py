@@ -77,7 +77,7 @@ def _checked(tables: Tables, state: Array) -> Linearisation:
 def _has_layers(form: Linearisation) -> bool:
     """Whether some field dies out in a tiny share of a root cell, as in a porous bed.
 
-    A Trefftz space must resolve that length along every axis, and the whole one only across a layer.
+    A Trefftz space must resolve that length along every axis, the whole one only across a layer.
     """
     model, tables, means = form.model, form.tables, form.jacobian.means
     for field, half in enumerate(model.halves):
