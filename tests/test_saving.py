@@ -100,7 +100,7 @@ def test_a_stored_layout_serves_another_solve():
 
 
 def documented_value(function, point):
-    """The formulas of docs/solutions.md, with nothing from the package."""
+    """The formulas of docs/formats.md, with nothing from the package."""
     count = function["azimuths"]
     angles = (np.arange(count) + 0.5) * np.pi / count
     directions = [(np.cos(angle), np.sin(angle)) for angle in angles]

@@ -306,7 +306,7 @@ def figures():
 
 
 @pytest.mark.parametrize(
-    "case, label", [(channel, "Abs(w)"), (heated, "Abs(d)"), (named, "T"), (hanging, "bar")]
+    "case, label", [(channel, "|w|"), (heated, "|d|"), (named, "T"), (hanging, "bar")]
 )
 def test_a_picture_has_a_default(case, label, figures):
     assert label in solved(case).plot().axes[-1].get_ylabel()

@@ -1,11 +1,12 @@
 """Problems of acoustics, as an engineer would write them: in SI units."""
 
 import numpy as np
-from common import SECONDS
+import sympy as sp
+from common import SECONDS, roots
 from scipy import optimize, special
 
 import pdesolve as ps
-from pdesolve import div, dn, grad, laplacian, u
+from pdesolve import div, dn, grad, laplacian, u, y
 
 SPEED, DENSITY = 343, 1.2
 
@@ -154,3 +155,53 @@ def air_bubble():
     gain = 1j / (k * a) ** 2 / (value * hankel(k * a, True) - ratio * slope * hankel(k * a))
     exact = gain * 1000 * np.exp(0.05j * k) / (4 * np.pi * 0.05)
     return [("pressure in the bubble", solution(0, 0), exact, 1e-4)]
+
+
+def spherical_resonator():
+    """The axisymmetric modes of a rigid sphere of argon, as in acoustic thermometry."""
+    radius, speed = 0.0889, 307.8
+    ball = ps.Disk((0, 0), radius) & ps.Rectangle((0, -1), (1, 1))
+    equation = -(speed**2) * laplacian(u) == (2 * np.pi * ps.eigenvalue) ** 2 * u
+    modes = ps.eigen(ps.Problem(equation, ball, dn(u) == 0, axisymmetric=True), 8)
+    zeros = [roots(lambda s, n=n: special.spherical_jn(n, s, True), 1, 9) for n in range(8)]
+    exact = np.sort(np.concatenate([[0], *zeros]))[:8] * speed / (2 * np.pi * radius)
+    return [("hertz", modes.values, exact, 1e-6)]
+
+
+def impedance_tube():
+    """The reflection of 50 mm of mineral wool, after Delany and Bazley, at 40 frequencies."""
+    wool, hertz = ps.Rectangle((0.3, 0), (0.35, 0.03)), np.linspace(200, 4000, 40)
+
+    def medium(f):
+        s, k = 1.2 * f / 2e4, 2 * np.pi * f / SPEED
+        wave = k * (1 + 0.0978 * s**-0.7 + 0.189j * s**-0.595)
+        return k, wave, 1 + 0.0571 * s**-0.754 + 0.087j * s**-0.732
+
+    def build(f):
+        k, wave, impedance = medium(f)
+        density = ps.piecewise({wool: impedance * wave / k, ...: 1})
+        equation = (
+            div(grad(u) / density) + ps.piecewise({wool: wave, ...: k}) ** 2 / density * u == 0
+        )
+        bc = {"left": dn(u) - 1j * k * u == -2j * k, ...: dn(u) == 0}
+        return ps.Problem(equation, ps.Rectangle((0, 0), (0.35, 0.03)), bc)
+
+    found = np.array(ps.sweep(build, hertz, measure=lambda s: s.mean(u, "left") - 1))
+    k, wave, impedance = medium(hertz)
+    surface = 1j * impedance / np.tan(wave * 0.05)
+    return [("reflection", found, (surface - 1) / (surface + 1) * np.exp(0.6j * k), 1e-5)]
+
+
+def head_shadow():
+    """The pressure before and behind a rigid sphere of the size of a head, at 8 kHz."""
+    a, k, n = 0.0875, 2 * np.pi * 8000 / SPEED, np.arange(50)
+    air = ps.Disk((0, 0), 0.15, name="far") - ps.Disk((0, 0), a, name="head")
+    bc = {"far": ps.outgoing(), "head": dn(u) == -dn(sp.exp(1j * k * y))}
+    air &= ps.Rectangle((0, -1), (1, 1))
+    found = ps.solve(ps.Problem(laplacian(u) + k**2 * u == 0, air, bc, axisymmetric=True))
+    slopes = special.spherical_jn(n, k * a, True) + 1j * special.spherical_yn(n, k * a, True)
+    terms = 1j ** (n + 1) * (2 * n + 1) / ((k * a) ** 2 * slopes)
+    return [
+        (f"at {side}", found(0, side * a) + np.exp(1j * k * side * a), terms @ side**n, 1e-5)
+        for side in (1, -1)
+    ]

@@ -9,7 +9,7 @@ from common import SECONDS, roots
 from scipy import integrate, optimize, special
 
 import pdesolve as ps
-from pdesolve import diff, div, dn, dot, grad, laplacian, t, u, x, y
+from pdesolve import diff, div, dn, dot, grad, laplacian, nx, ny, t, u, x, y
 
 MU, EPSILON = 4e-7 * np.pi, 8.854e-12
 STEEL = ps.table(
@@ -385,3 +385,49 @@ def induction_transient():
     return [
         (f"B at {s} s", 2 * history[i].grad(0, 0)[0], exact[i], 3e-3) for i, s in enumerate(times)
     ]
+
+
+def magnetic_shield():
+    """The earth's field inside a tube of mu-metal, with a wall of half a millimetre."""
+    a, b, mu, field = 0.05, 0.0505, 5e4, 40
+    shell = ps.Disk((0, 0), b) - ps.Disk((0, 0), a)
+    equation = div(ps.piecewise({shell: mu, ...: 1}) * (grad(u) - (field, 0))) == 0
+    problem = ps.Problem(equation, ps.Disk((0, 0), 0.2), ps.outgoing())
+    found = ps.solve(problem, goals=[lambda s: field - s.grad(0, 0)[0]], tol=1e-4)
+    exact = 4 * mu * field / ((mu + 1) ** 2 - (a / b * (mu - 1)) ** 2)
+    return [("field", field - found.grad(0, 0)[0], exact, 1e-4)]
+
+
+def stripline():
+    """Cohn's capacitance of a strip with no thickness between two planes."""
+    width, gap, permittivity = 150e-6, 400e-6, 4.3 * EPSILON
+    strip = ps.Segment((-width / 2, 0), (width / 2, 0), name="strip")
+    board = ps.Rectangle((-3e-3, -gap / 2), (3e-3, gap / 2)) - strip
+    problem = ps.Problem(div(permittivity * grad(u)) == 0, board, {"strip": u == 1, ...: u == 0})
+    m = np.tanh(np.pi * width / (2 * gap)) ** 2
+    exact = 4 * permittivity * special.ellipk(m) / special.ellipk(1 - m)
+    return [("capacitance", ps.solve(problem).flux("strip"), exact, 1e-5)]
+
+
+def hall_plate():
+    """A square of InSb at 0.2 T, whose conductance follows from its being its own dual."""
+    sigma, beta = 2e4, 7.7 * 0.2
+    current = sigma / (1 + beta**2) * np.array([[1, -beta], [beta, 1]]) @ grad(u)
+    bc = {"left": u == 0, "right": u == 0.01, ...: dot((nx, ny), current) == 0}
+    found = ps.solve(ps.Problem(div(current) == 0, ps.Rectangle((0, 0), (2e-4, 2e-4)), bc), 1e-4)
+    return [("current", found.flux("right"), 0.01 * sigma / np.hypot(1, beta), 1e-3)]
+
+
+def quantum_well():
+    """The levels in joules of 10 nm of GaAs, whose barriers have another mass."""
+    hbar, inner, outer, depth, a = 1.0546e-34, 0.067 * 9.109e-31, 0.092 * 9.109e-31, 4e-20, 5e-9
+    well = ps.Interval(-a, a)
+    mass, step = ps.piecewise({well: inner, ...: outer}), ps.piecewise({well: 0, ...: depth})
+    equation = -div(hbar**2 / (2 * mass) * grad(u)) + step * u == ps.eigenvalue * u
+    modes = ps.eigen(ps.Problem(equation, ps.Interval(-5e-8, 5e-8), u == 0), 2)
+
+    def mismatch(energy):
+        k, q = np.sqrt(2 * inner * energy) / hbar, np.sqrt(2 * outer * (depth - energy)) / hbar
+        return np.sin(2 * k * a - 2 * np.arctan(q * inner / (k * outer)))
+
+    return [("levels", modes.values, np.array(roots(mismatch, 1e-23, 0.99 * depth)[:2]), 1e-6)]

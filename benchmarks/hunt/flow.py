@@ -221,3 +221,35 @@ def filter_bed():
     free = push * h**3 / 12 + slip * h / 2
     rate = free + push * permeability * (h - 2 * layer) + slip * layer
     return [("flow", solution.integrate(w[0], "right"), rate, 1e-5)]
+
+
+def viscometer():
+    """The torque on a bob in oil, across a gap of 1 mm, and the pressure that inertia raises."""
+    a, b, spin, viscosity, density = 0.0125, 0.0135, 30, 0.05, 900
+    gap = ps.Disk((0, 0), b) - ps.Disk((0, 0), a, name="bob")
+    equations = [density * grad(w) @ w == div(_stress(viscosity)), div(w) == 0]
+    problem = ps.Problem(equations, gap, {"bob": w == (-spin * y, spin * x), ...: w == 0})
+    found = ps.solve(problem, max_seconds=SECONDS)
+    c = spin * a**2 / (b**2 - a**2)
+    rise = integrate.quad(lambda r: density * c**2 * (b**2 / r - r) ** 2 / r, a, b)[0]
+    torque = found.integrate(dot((-y, x), _stress(viscosity) @ NORMAL), "bob")
+    return [
+        ("torque", torque, 4 * np.pi * viscosity * c * b**2, 1e-5),
+        ("pressure", found[p](b, 0) - found[p](a, 0), rise, 1e-4),
+    ]
+
+
+def electroosmotic_pump():
+    """A field drives salt water along a channel of 2 microns, by a double layer of 30 nm."""
+    half, debye, zeta, field, permittivity = 1e-6, 3e-8, -0.02, 1e4, 80 * 8.854e-12
+    charge = -permittivity * T / debye**2
+    equations = [
+        -div(_stress(1e-3)) == (charge * field, 0),
+        div(w) == 0,
+        laplacian(T) == T / debye**2,
+    ]
+    channel = ps.Rectangle((0, -half), (1e-5, half))
+    bc = {("left", "right"): [w[1] == 0, p == 0, dn(T) == 0], ...: [w == 0, T == zeta]}
+    found = ps.solve(ps.Problem(equations, channel, bc), max_seconds=SECONDS)
+    exact = -permittivity * zeta * field / 1e-3 * 2 * (half - debye * np.tanh(half / debye))
+    return [("flow", found.integrate(w[0], "right"), exact, 1e-5)]

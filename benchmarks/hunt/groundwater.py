@@ -246,3 +246,52 @@ def capillary_fringe():
         ("evaporation", -found.integrate(K * (dn(u) + 1), "top"), Ks * share, 1e-3),
         ("head", found(0.5, 1.9), head, 1e-5),
     ]
+
+
+def regional_basin():
+    """Tóth's basin of 20 km by 300 m, with bedding and a rolling water table."""
+    length, depth, across, down = 2e4, 300, 1e-5, 1e-7
+    k, heights = np.pi / length * np.array([1, 14]), np.array([50, 5])
+    table = 400 + sum(h * sp.cos(each * x) for h, each in zip(heights, k))
+    equation = div([[across, 0], [0, down]] @ grad(u)) == 0
+    basin = ps.Rectangle((0, 0), (length, depth))
+    found = ps.solve(ps.Problem(equation, basin, {"top": u == table, ...: dn(u) == 0}))
+    exact = heights @ (np.cos(k * 3e3) / np.cosh(10 * k * depth))
+    return [("head at the base", found(3e3, 0) - 400, exact, 1e-5)]
+
+
+def solvent_chain():
+    """Three chlorinated solvents decay into each other down a flow line, for 60 years."""
+    speed, spread, rates = 30 / YEAR, 300 / YEAR, np.array([0.7, 0.4, 0.25]) / YEAR
+    species = [ps.unknown(name) for name in ("pce", "tce", "dce")]
+    made = [0, rates[0] * species[0], rates[1] * species[1]]
+    equations = [
+        diff(c, t) + speed * diff(c, x) == spread * laplacian(c) - rate * c + source
+        for c, rate, source in zip(species, rates, made)
+    ]
+    inlet = [c == given for c, given in zip(species, (1e-3, 0, 0))]
+    bc = {"left": inlet, "right": [dn(c) == 0 for c in species]}
+    history = ps.evolve(ps.Problem(equations, ps.Interval(0, 2000), bc), 0, [YEAR, 60 * YEAR])
+    decays = np.exp((speed - np.sqrt(speed**2 + 4 * spread * rates)) / (2 * spread) * 200)
+    gaps = np.prod(rates - rates[:, None] + np.eye(3), axis=1)
+    exact = 1e-3 * rates[0] * rates[1] * np.sum(decays / gaps)
+    return [("the third at 200 m", history[-1][species[2]](200), exact, 1e-3)]
+
+
+def weir_on_sand():
+    """The seepage under a flat floor on a layer, after Pavlovsky, and the uplift on it."""
+    K, half, depth, head = 3e-5, 12, 15, 6
+    ground = ps.Rectangle((-200, -depth), (200, 0))
+    upstream, downstream = ps.Eq(y, 0) & (x < -half), ps.Eq(y, 0) & (x > half)
+    bc = {upstream: u == head, downstream: u == 0, ...: dn(u) == 0}
+    found = ps.solve(ps.Problem(div(K * grad(u)) == 0, ground, bc))
+    m = np.tanh(np.pi * half / (2 * depth)) ** 2
+    return [
+        (
+            "flow",
+            found.flux(upstream),
+            K * head * special.ellipk(1 - m) / special.ellipk(m) / 2,
+            1e-5,
+        ),
+        ("uplift", found.integrate(u, ps.Eq(y, 0) & (abs(x) < half)), head * half, 1e-5),
+    ]

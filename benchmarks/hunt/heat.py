@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import sympy as sp
-from common import DAY, SECONDS, YEAR, command, inverted, lines, similar
-from scipy import integrate, optimize
+from common import DAY, SECONDS, YEAR, command, inverted, lines, roots, similar
+from scipy import integrate, optimize, special
 
 import pdesolve as ps
 from pdesolve import diff, div, dn, dot, grad, laplacian, t, u, x, y
@@ -559,3 +559,55 @@ def microwave_heating():
     slope = 1j * np.tan(k0 * n * depth) / n
     absorbed = field**2 * 8.854e-12 * 299792458 / 2 * (1 - abs((1 + slope) / (1 - slope)) ** 2)
     return [("mean rise", history[0].mean() - 278, 60 * absorbed / (3.8e6 * depth), 1e-4)]
+
+
+def annular_fins():
+    """The heat that a fin of 0.4 mm sheds, for 30 outer radii."""
+    a, k, h, thickness = 0.0125, 200, 60, 4e-4
+    m, radii = np.sqrt(2 * h / (k * thickness)), np.linspace(0.015, 0.06, 30)
+
+    def build(b):
+        bc = {"left": u == 373, "right": dn(u) == 0}
+        equation = div(k * thickness * x * grad(u)) == 2 * h * x * (u - 293)
+        return ps.Problem(equation, ps.Interval(a, b), bc)
+
+    found = 2 * np.pi * np.array(ps.sweep(build, radii, measure=lambda s: s.flux("left")))
+    top = special.k1(m * a) * special.i1(m * radii) - special.i1(m * a) * special.k1(m * radii)
+    bottom = special.k0(m * a) * special.i1(m * radii) + special.i0(m * a) * special.k1(m * radii)
+    return [("heat", found, 2 * np.pi * k * a * thickness * 80 * m * top / bottom, 1e-5)]
+
+
+def brake_stop():
+    """A thick disk takes a flux that falls to zero in 4 s, and then rests."""
+    k, c, q, stop, times = 50, 3.6e6, 2e6, 4, np.array([0.5, 2, 4, 6])
+    flux = ps.piecewise({t < stop: q * (1 - t / stop), ...: 0})
+    bc = {"top": k * dn(u) == flux, ...: dn(u) == 0}
+    disk = ps.Rectangle((0.09, -0.06), (0.15, 0))
+    problem = ps.Problem(c * diff(u, t) == div(k * grad(u)), disk, bc, axisymmetric=True)
+    rises = ps.evolve(problem, 293, times, max_seconds=SECONDS)(0.12, 0) - 293
+    ramps = times**1.5 - np.maximum(times - stop, 0) ** 1.5
+    return [("rise", rises, 2 * q / np.sqrt(np.pi * k * c) * (times**0.5 - ramps / 6), 1e-3)]
+
+
+def brick_cools():
+    """A fired brick in still air, against the product of three slabs."""
+    k, c, h, halves, times = 0.9, 1.6e6, 25, (0.1075, 0.051, 0.0325), np.array([600, 3600, 7200])
+    brick = ps.Box(np.negative(halves), halves)
+    problem = ps.Problem(c * diff(u, t) == div(k * grad(u)), brick, -k * dn(u) == h * (u - 300))
+    history, exact = ps.evolve(problem, 1200, times, max_seconds=SECONDS), 900.0
+    for half in halves:
+        s = np.array(roots(lambda s, b=h * half / k: s * np.sin(s) - b * np.cos(s), 0, 150))
+        shares = 2 * np.sin(s) ** 2 / (s * (s + np.sin(s) * np.cos(s)))
+        exact = exact * (np.exp(-np.outer(times, s**2) * k / c / half**2) @ shares)
+    return [("mean", history.mean() - 300, exact, 1e-3)]
+
+
+def tumour_heating():
+    """Pennes' equation round a heated ball of tissue, with perfusion."""
+    k, perfusion, power, a = 0.5, 2e4, 1e6, 5e-3
+    tissue = ps.Disk((0, 0), 0.1) & ps.Rectangle((0, -1), (1, 1))
+    source = ps.piecewise({ps.Disk((0, 0), a): power, ...: 0})
+    equation = -div(k * grad(u)) + perfusion * (u - 310.15) == source
+    found = ps.solve(ps.Problem(equation, tissue, u == 310.15, axisymmetric=True))
+    m = np.sqrt(perfusion / k) * a
+    return [("peak", found.max() - 310.15, power / perfusion * (1 - (1 + m) * np.exp(-m)), 1e-5)]

@@ -4,7 +4,7 @@ import tempfile
 
 import numpy as np
 import sympy as sp
-from common import SECONDS, command
+from common import SECONDS, command, roots
 from scipy import integrate, optimize, special
 
 import pdesolve as ps
@@ -12,7 +12,7 @@ from pdesolve import diff, div, dn, dot, grad, laplacian, nx, ny, nz, t, u, x, y
 
 E, NU, DENSITY = 210e9, 0.3, 7850
 NORMAL = (nx, ny)
-d, p = ps.unknown("d", 2), ps.unknown("p")
+d, p, T = ps.unknown("d", 2), ps.unknown("p"), ps.unknown("T")
 
 
 def spinning_disk():
@@ -399,3 +399,49 @@ def pressure_sensor():
     k = 0.5e-3 * np.sqrt(2000 / 1.5e-5)
     sag = 0.5 * 0.25e-6 * (0.25 + (1 - special.i0(k)) / (2 * k * special.i1(k)))
     return [("sag", printed["outputs"]["sag"], sag, 1e-5)]
+
+
+def microphone_plate():
+    """The lowest modes of a clamped disk of polysilicon, 1 micron thick."""
+    a, thickness = 4e-4, 1e-6
+    rigidity, mass = 160e9 * thickness**3 / (12 * (1 - 0.22**2)), 2330 * thickness
+    equation = rigidity * laplacian(laplacian(u)) == ps.eigenvalue * mass * u
+    modes = ps.eigen(ps.Problem(equation, ps.Disk((0, 0), a), [u == 0, dn(u) == 0]), 6)
+
+    def cross(n):
+        return lambda s: special.jv(n, s) * special.ivp(n, s) - special.iv(n, s) * special.jvp(n, s)
+
+    zeros = np.sort(np.concatenate([roots(cross(abs(n)), 2, 7) for n in range(-2, 3)]))[:6]
+    return [("squared frequencies", modes.values, (zeros / a) ** 4 * rigidity / mass, 1e-6)]
+
+
+def steam_pipe():
+    """The thermal stress in a thick pipe, with its temperature solved alongside."""
+    a, b, alpha, rise = 0.1, 0.16, 1.2e-5, 80
+    stress = ps.Elastic(E, NU, plane="strain").stress(d, thermal=alpha * (T - 700))
+    pipe = ps.Disk((0, 0), b) - ps.Disk((0, 0), a, name="bore")
+    free = stress @ NORMAL == 0
+    bc = {"bore": [free, T == 700 + rise], ...: [free, T == 700]}
+    found = ps.solve(ps.Problem([div(stress) == 0, div(30 * grad(T)) == 0], pipe, bc))
+    log = np.log(b / a)
+    hoop = alpha * E * rise / (2 * (1 - NU) * log) * (1 - 2 * b**2 / (b**2 - a**2) * log)
+    return [("hoop stress", found.min(stress[1, 1]), hoop, 1e-3)]
+
+
+def keyway():
+    """The peak shear in a twisted shaft with a round groove, after Weber."""
+    a, b, twist = 0.02, 0.002, 81e9 * 0.01
+    section = ps.Disk((a, 0), a) - ps.Disk((0, 0), b)
+    found = ps.solve(ps.Problem(-laplacian(u) == 2 * twist, section, u == 0))
+    return [("shear", found.max(sp.sqrt(dot(grad(u), grad(u)))), twist * (2 * a - b), 1e-4)]
+
+
+def hopkinson_bar():
+    """A smooth blow of 100 microseconds runs down a bar, and doubles its speed at the free end."""
+    length, peak, span, speed = 1.5, 2e8, 1e-4, np.sqrt(E / DENSITY)
+    blow = ps.piecewise({t < span: peak * sp.sin(sp.pi * t / span) ** 2, ...: 0})
+    bc = {"left": E * dn(u) == blow, "right": dn(u) == 0}
+    problem = ps.Problem(DENSITY * diff(u, t, 2) == div(E * grad(u)), ps.Interval(0, length), bc)
+    times = length / speed + span * np.array([0.5, 2])
+    moved = ps.evolve(problem, 0, times, rate=0, max_seconds=SECONDS)(length)
+    return [("travel", moved, peak * span / (DENSITY * speed) * np.array([0.5, 1]), 1e-3)]

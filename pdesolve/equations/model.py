@@ -145,8 +145,9 @@ class Model:
             return None
         if isinstance(condition, FloatingCondition | OutgoingCondition):
             raise InputError(
-                f"On {key!r}: ps.floating and ps.outgoing are for linear problems in one scalar. "
-                "Model a floating part as a very good conductor, and open space as a larger domain."
+                f"On {self.name(part)}: ps.floating and ps.outgoing are for steady linear problems "
+                "in one scalar. Model a floating part as a very good conductor, and open space as "
+                "a larger domain or with an absorbing condition."
             )
         if not isinstance(condition, Equation):
             return placing.paired(part, condition)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -289,7 +290,7 @@ def _shown(values: Array, part: str, expression: Any) -> Array:
 
 
 def _label(expression: Any, part: str, values: Array) -> str:
-    name = str(expression)
+    name = re.sub(r"Abs\((\w+)\)", r"|\1|", str(expression))
     name = name if len(name) <= _LONGEST_LABEL else name[: _LONGEST_LABEL - 1] + "…"
     if part == "real" and not np.iscomplexobj(values):
         return name

@@ -1,7 +1,7 @@
 """`save`, of a solution or a series.
 
 Files must open in every later release. So they hold the mathematics, with the names that
-docs/solutions.md gives, and rely on no order or scaling that the geometry happens to choose.
+docs/formats.md gives, and rely on no order or scaling that the geometry happens to choose.
 """
 
 from __future__ import annotations

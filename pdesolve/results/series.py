@@ -123,22 +123,28 @@ class Series:
         return found[:, span if first.fields.owner(span[0]).size else span[0]]
 
     def grad(self, *coordinates: ArrayLike) -> Array:
+        """The gradient of each member at the points."""
         return self._each(lambda each: each.grad(*coordinates))
 
     def integrate(self, expression: Any, over: Any = None) -> Array:
+        """For each member, the integral over the domain or the place `over`."""
         return self._integrals(lambda each: each.integrate(expression, over), [expression], over)
 
     def flux(self, over: Any, of: Any = None) -> Array:
+        """For each member, the flux of the unknown `of` through a surface."""
         return self._integrals(lambda each: each.flux(over, of), fluxes(self[0], over, of), over)
 
     def mean(self, expression: Any = None, over: Any = None) -> Array:
+        """For each member, the mean of the unknown or of an expression."""
         given = self[0].main("mean(...)") if expression is None else expression
         return self._integrals(lambda each: each.mean(given, over), [given], over)
 
     def max(self, expression: Any = None, over: Any = None) -> Array:
+        """For each member, the greatest value of the unknown or of an expression."""
         return self._each(lambda each: each.max(expression, over))
 
     def min(self, expression: Any = None, over: Any = None) -> Array:
+        """For each member, the least value of the unknown or of an expression."""
         return self._each(lambda each: each.min(expression, over))
 
     def save(self, path: str | os.PathLike[str]) -> None:
