@@ -209,7 +209,8 @@ def step_roller():
 
 def afm_probe():
     """The modes of a silicon cantilever with a mass at its tip, from the command line."""
-    printed = command("""
+    printed = command(
+        """
         equation = "EI*diff(u, x, 4) = eigenvalue*m*u"
         domain = "Interval(0, 225e-6)"
         count = 4
@@ -219,7 +220,9 @@ def afm_probe():
         [boundary]
         left = ["u = 0", "dn(u) = 0"]
         right = ["diff(u, x, 2) = 0", "EI*diff(u, x, 3) = -eigenvalue*tip*u"]
-    """)
+    """,
+        "solve",
+    )
     bending, mass, length = 169e9 * 30e-6 * 27e-18 / 12, 2330 * 90e-12, 225e-6
 
     def determinant(k):
@@ -385,7 +388,8 @@ def ball_on_flat():
 
 def pressure_sensor():
     """A round silicon diaphragm, 1 mm by 10 µm, as a plate of revolution from a problem file."""
-    printed = command("""
+    printed = command(
+        """
         equation = "D*laplacian(laplacian(u)) - tension*laplacian(u) = 1e3"
         domain = "Rectangle((0, 0), (0.5e-3, 0.1e-3))"
         axisymmetric = true
@@ -395,7 +399,9 @@ def pressure_sensor():
         [boundary]
         right = ["u = 0", "dn(u) = 0"]
         rest = ["dn(u) = 0", "dn(laplacian(u)) = 0"]
-    """)
+    """,
+        "solve",
+    )
     k = 0.5e-3 * np.sqrt(2000 / 1.5e-5)
     sag = 0.5 * 0.25e-6 * (0.25 + (1 - special.i0(k)) / (2 * k * special.i1(k)))
     return [("sag", printed["outputs"]["sag"], sag, 1e-5)]

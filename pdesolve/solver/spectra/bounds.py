@@ -22,8 +22,7 @@ class Bounds(NamedTuple):
 def bounds_of(tables: Tables, kind: Dependence) -> Bounds:
     """A well lowers the values, and so does a side that feeds u: dn(u) == a * u with a > 0."""
     model = tables.model
-    shape = len(tables), model.fields.count, 1, tables.size
-    found = Coefficients(tables, np.zeros(shape, complex if model.is_complex else float), kind)
+    found = _coefficients(tables, kind)
     unit, feed = found.unit, 0.0
     for plain, weight, gap in _robin_terms(model):
         feed = max(feed, -plain.real)
@@ -35,6 +34,24 @@ def bounds_of(tables: Tables, kind: Dependence) -> Bounds:
     wells = (potential - 4 * feed**2)[mass < 0] / -mass[mass < 0]
     unit = unit if 0 < unit < np.inf else 1.0
     return Bounds(unit, float(wells.min(initial=0)) - 1e-4 * unit)
+
+
+def excess(tables: Tables, kind: Dependence, value: complex) -> float:
+    """The most by which the terms in u itself outweigh a stiffness at that eigenvalue.
+
+    In unit coordinates, it is the wavenumber to the power of the equation's order.
+    """
+    model = tables.model
+    terms = np.polynomial.polynomial.polyval(value, _coefficients(tables, kind).factors)
+    terms = terms * model.partition.frame.scale ** (2 * np.array(model.halves))
+    return float(np.maximum(-terms.real, abs(terms.imag)).max())
+
+
+def _coefficients(tables: Tables, kind: Dependence) -> Coefficients:
+    shape = len(tables), tables.model.fields.count, 1, tables.size
+    return Coefficients(
+        tables, np.zeros(shape, complex if tables.model.is_complex else float), kind
+    )
 
 
 def _robin_terms(model: Model) -> Iterator[tuple[complex, complex, int]]:

@@ -11,7 +11,7 @@ from scipy.optimize import linear_sum_assignment
 from pdesolve.arrays import Array
 from pdesolve.equations.model import Model
 from pdesolve.errors import InputError
-from pdesolve.solver.spectra.bounds import bounds_of
+from pdesolve.solver.spectra.bounds import bounds_of, excess
 from pdesolve.solver.spectra.ritz import Spectrum, spectrum
 from pdesolve.solver.systems.features import features_of
 from pdesolve.solver.systems.grading import SystemGrader
@@ -125,7 +125,7 @@ class Spectra(Pairs[Modal]):
         found = math.tau * ((self._count + 2) / density) ** (1 / dim)
         found = min(found, math.pi * (self._count + 2) / 2)
         if self._near and not self.kind.has_derivatives and self.kind.keys:
-            found = max(found, (abs(self._near) / self._unit) ** (max(self.kind.powers) / order))
+            found = max(found, excess(tables, self.kind, self._near) ** (1 / order))
         return found
 
     def solved(self, tables: Tables, modes: Array) -> Modal:
