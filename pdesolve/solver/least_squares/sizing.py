@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import cmath
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -39,7 +40,10 @@ _PRESCRIBED = {1: Limits(10.0, 25, 1.5), 2: Limits(10.0, 25, 1.5), 3: Limits(8.0
 _MOST_FACES = {1: 2, 2: 100, 3: 400}
 _MOST_SINGULAR = {1: 0, 2: 200, 3: 400}
 _MOST_HOLES = 9
-_BEAD = 3.0
+_BEAD = {False: 3.0, True: 1.2}
+"""The widest patch by a bead, over the bead's width or distance. In waves, a bead may resonate."""
+_BEAD_TOL = 1e-5
+"""A bead's resonance shows only in patches that are this good, whatever the tolerance."""
 _MOST_LIFTED = 26  # a source's ridge form amplifies rounding errors exponentially in its degree
 
 
@@ -71,6 +75,8 @@ def most_degree(patch: Patch) -> int:
 
 
 def first_degree(patch: Patch, tol: float, inherited: int | None) -> int:
+    if _phase(patch) and any(size < 0.1 and gap < 10 * size for size, gap in _beads(patch)):
+        tol = min(tol, _BEAD_TOL)
     usual = 6 - len(patch.center) - math.log10(max(tol, 1e-13)) * _limits(patch).degree_per_digit
     waves = _phase(patch) * (0.9 if patch.is_trefftz else 0.7)
     if waves and len(patch.center) < 3:  # errors add up over the wavelengths across the domain
@@ -106,15 +112,18 @@ def dwarfs_a_bead(patch: Patch) -> bool:
     No function of the patch falls off like 1/r there. A good conductor would rather leak its flux,
     which leaves too small a residual to show what is missed, and leaves it on the wrong side.
     """
-    if not patch.setting.statement.axisymmetric:
-        return False
+    width = max(patch.cell.upper - patch.cell.lower)
+    return any(width > _BEAD[_phase(patch) > 0] * max(each) for each in _beads(patch))
+
+
+def _beads(patch: Patch) -> Iterator[tuple[float, float]]:
+    """The width of each material on the axis of a body of revolution, and its distance."""
     cell, partition = patch.cell, patch.setting.partition
-    axis, width = -partition.frame.origin[0] / partition.frame.scale, max(cell.upper - cell.lower)
-    for root in (each for each in partition.cells if each.lower[0] < axis + 1e-9):
-        gap = np.maximum(cell.lower - root.upper, root.lower - cell.upper).max()
-        if width > _BEAD * max(max(root.upper - root.lower), gap):
-            return True
-    return False
+    axis = -partition.frame.origin[0] / partition.frame.scale
+    for root in partition.cells if patch.setting.statement.axisymmetric else ():
+        if root.lower[0] < axis + 1e-9:
+            gap = np.maximum(cell.lower - root.upper, root.lower - cell.upper).max()
+            yield max(root.upper - root.lower), gap
 
 
 def has_too_many_faces(patch: Patch) -> bool:
