@@ -391,6 +391,29 @@ def fronts(random, seed):
 
 
 @kind
+def solitons(random, seed):
+    """Waves that need steps: a sine-Gordon kink, and a pulse or a packet that speeds up."""
+    units, variant = Units(random, 1, has_level=False), seed % 3
+    pace, bending = random.uniform(0.2, 0.7), units.diffusivity / units.time * laplacian(u)
+    speed, travel = units.stretched(1 + pace * t), t + pace * t**2 / 2
+    if variant == 0:
+        answer = 4 * sp.atan(sp.exp((x - pace * t) / np.sqrt(1 - pace**2)))
+        pull = units.height / units.time**2 * sp.sin(u / units.height)
+        equation, body = diff(u, t, 2) == bending - pull, units.box(-5, 8)
+    elif variant == 1:
+        answer = sp.exp(-(((x - travel) / random.uniform(0.3, 0.6)) ** 2))
+        equation = diff(u, t, 2) - pace / units.time / speed * diff(u, t) == speed**2 * bending
+        body = units.box(-1, 4)
+    else:
+        answer = sp.exp((sp.I * (x - travel / 2) - x**2 / 2) / (1 + sp.I * travel))
+        answer /= sp.sqrt(1 + sp.I * travel)
+        equation, body = 2j * diff(u, t) == -speed * units.time * bending, units.box(-5, 7)
+    case = units.closed_form(equation, body, answer, units.times(0.3, 2))
+    rate = units.value(answer.diff(t).subs(t, 0)) / units.time if variant < 2 else 0
+    return case._replace(rate=rate, tol=max(case.tol, 1e-5))
+
+
+@kind
 def currents(random, seed):
     """Taylor and Green's vortex, or the start of the flow in a channel."""
     units, nu = Units(random, 2, has_level=False), 10 ** random.uniform(-1.5, 0)

@@ -9,7 +9,7 @@ from scipy.special import erfc
 import pdesolve as ps
 from pdesolve import diff, div, dn, grad, laplacian, t, u, x, y
 from pdesolve.solver.time.panels import fitted, response
-from pdesolve.solver.time.steps import Past
+from pdesolve.solver.time.steps import _DEFECTS, _DIAGONAL, _STAGES, Past
 
 LINE, SQUARE = ps.Interval(0, 1), ps.Rectangle((0, 0), (1, 1))
 HEAT, ARCH = diff(u, t) == laplacian(u), sp.sin(sp.pi * x)
@@ -198,7 +198,7 @@ def test_each_formula_converges_at_its_order(order):
         times = -step * np.cumsum([1, 1.5, 0.7, 1.2, 1])[::-1]
         past = Past(times[0], np.exp(times[0]))
         for time in times[1:]:
-            past.add(time, np.exp(time))
+            past.add(time, np.exp(time), np.exp(time))
         return abs(sum(past.formula(0.0, order)) - 1)
 
     assert np.log2(gap(0.02) / gap(0.01)) == approx(order, abs=0.1)
@@ -211,3 +211,35 @@ def test_a_mode_is_integrated_exactly(rate):
     matrices = [np.array([[rate]]), np.eye(1)]
     found = response(matrices, panels.shapes, panels, np.zeros(1), times, 1e-9)[0][0][0]
     assert found == approx((np.exp(2 * times) - np.exp(-rate * times)) / (2 + rate), rel=1e-10)
+
+
+def test_the_stages_are_of_fourth_order_and_amplify_nothing():
+    table = np.array([np.zeros(6), *(np.pad([*e, _DIAGONAL], (0, 5 - len(e))) for e in _STAGES)])
+    weights, nodes = table[-1], table.sum(axis=1)
+    assert [weights @ nodes**k for k in range(4)] == approx([1, 1 / 2, 1 / 3, 1 / 4], abs=1e-14)
+    assert table @ nodes == approx(nodes**2 / 2, abs=1e-14)
+    assert weights @ table @ nodes**2 == approx(1 / 12, abs=1e-14)
+    assert [_DEFECTS @ nodes**k for k in range(3)] == approx([0, 0, 0], abs=1e-14)
+    rates = 1j * np.geomspace(0.1, 1e6, 200)
+    growth = abs(np.linalg.inv(np.eye(6) - rates[:, None, None] * table)[:, -1].sum(axis=1))
+    assert growth.max() <= 1 and growth[-1] < 1e-4
+
+
+@pytest.mark.parametrize("tol", [1e-2, 1e-4])
+def test_a_kink_of_sine_gordon_travels(tol):
+    exact = 4 * sp.atan(sp.exp((x + 8 - 0.6 * t) / 0.8))
+    equation, line = diff(u, t, 2) == laplacian(u) - sp.sin(u), ps.Interval(-25, 25)
+    first, rate = (each.subs(t, 0) for each in (exact, exact.diff(t)))
+    assert error(evolve(equation, line, dn(u) == 0, first, [10, 25], tol, rate=rate), exact) < tol
+
+
+def test_clay_consolidates_as_biot_has_it():
+    d, times = ps.unknown("d"), np.array([0.03, 0.3])
+    stress = diff(d, x) - p
+    equations = [diff(stress, x) == 0, diff(1e-3 * p + diff(d, x), t) == laplacian(p)]
+    bc = {"left": [d == 0, dn(p) == 0], "right": [stress == -1, p == 0]}
+    k = np.pi * (np.arange(100) + 0.5)
+    settled = 1 - np.exp(-np.outer(times, k**2) / 1.001) @ (2 / k**2) / 1.001
+    history = evolve(equations, LINE, bc, 0, times)
+    assert -history[d](1) == approx(settled, rel=1e-4)
+    assert len(history.report.history) == 2

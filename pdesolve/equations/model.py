@@ -21,6 +21,7 @@ from pdesolve.equations.grids import Grid
 from pdesolve.equations.interface import Image, Periodic, PointSource
 from pdesolve.equations.problem import Problem
 from pdesolve.equations.statement import Placing, partitioned
+from pdesolve.equations.symbols import eigenvalue, symbols_in
 from pdesolve.equations.weak import Rows, check_condition, lowered, matching, weak_form
 from pdesolve.errors import InputError
 
@@ -115,6 +116,16 @@ class Model:
         """Whether the derivatives of a flux depend on those of the unknowns."""
         terms = self._nonlinear_terms()
         return any(test.axes and any("_" in s.name for s in held) for test, _, held in terms)
+
+    @cached_property
+    def rates_of_slopes(self) -> set[tuple[Slot, Slot]]:
+        """The test and trial slots of terms in time like diff(div(d), t)."""
+        return {
+            (form.tests[row], slot)
+            for form in (self.forms if self.order_in_time else ())
+            for row, slot, place in form.rows.entries
+            if slot.axes and eigenvalue in symbols_in(form.rows.slopes.expressions[place])
+        }
 
     def _nonlinear_terms(self) -> Iterator[tuple[Slot, Slot, list[sp.Symbol]]]:
         """The entries of the Jacobian that hold unknowns, in divergence forms."""

@@ -106,6 +106,7 @@ class Jacobian:
         self.most: dict[tuple[Slot, Slot], Array] = {}
         self.harmonic: dict[tuple[Slot, Slot], Array] = {}
         self.grams: dict[tuple[Slot, Slot], Array] = {}
+        self._rates = tables.model.rates_of_slopes
         self.is_finite, count, dtype = True, len(tables), jets[Slot(0)].dtype
         for block, form, slopes in _evaluated(tables, jets, "slopes"):
             found = [self._summary(block, each, with_grams) for each in slopes]
@@ -152,8 +153,11 @@ class Jacobian:
         return functions * self.means[key][rows, None, None]
 
     def applied(self, jets: Jets, transposed: bool = False) -> Terms:
+        """The transposed terms act on jumps. They leave out rates, which have no past there, and
+        would add the jumps anew at each step.
+        """
         found: Terms = {}
-        for key in self.means:
+        for key in (k for k in self.means if not (transposed and k in self._rates)):
             test, trial = key[::-1] if transposed else key
             term = self.times(key, jets[trial], jets.rows)
             found[test] = np.add(found[test], term, out=term) if test in found else term
@@ -165,7 +169,8 @@ class Jacobian:
             ours, theirs = table[key], table.get(key[::-1], 0)
             return bool(abs(ours - theirs).max() <= 1e-13 * abs(ours).max())
 
-        return all(agree(table, key) for table in (self.means, self.grams) for key in table)
+        tables = self.means, self.grams
+        return not self._rates and all(agree(table, key) for table in tables for key in table)
 
 
 def fluxes(terms: Terms, traced: Sequence[Slot], slopes: Array) -> Array:

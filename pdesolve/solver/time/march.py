@@ -20,8 +20,11 @@ from pdesolve.solver.time.steps import HIGHEST, Past, Stepper
 
 _PER_STEP = 0.15
 """The share of the tolerance that one step may add."""
-_LENIENCE = 0.75
-"""Soon after a start, errors may be larger by this power of the wait for the next answer."""
+_LENIENCE = {False: 0.75, True: 0.25}
+"""Soon after a start, errors may be larger by this power of the wait for the next answer.
+
+Waves keep more of them than diffusion does.
+"""
 _GLIMPSE = 1e-8
 """So much of a rejected step's size counts as a scale for the errors."""
 _TIDY = 20
@@ -72,10 +75,7 @@ class March:
         return History(self._setup.wanted[:count], self.stacks, largest)
 
     def _start_stepper(self) -> None:
-        setup, patches = self._setup, self._patches
-        self._stepper = Stepper(
-            patches.tables, patches.modes, setup.survey.sizes, setup.is_constant
-        )
+        self._stepper = Stepper(self._setup, self._patches.tables, self._patches.modes)
 
     def _scales(self, values: Array) -> Array:
         """The largest so far. What has died down counts as far as the answers still show it."""
@@ -96,7 +96,9 @@ class March:
             time = stop if left < 1.05 * step else self.time + min(step, left / 2)
             ahead = setup.times[min(self._count, len(setup.times) - 1)] - start
             read = min(time, stop - 4 * np.spacing(stop))
-            allowed = self._tol * max(ahead / (time - start), 1) ** _LENIENCE
+            allowed = (
+                self._tol * max(ahead / (time - start), 1) ** _LENIENCE[not setup.is_diffusive]
+            )
             allowed *= self._onset.lenience(read)
             step = time - self.time
             is_forced = time - self.time <= 1.1 * least and len(past.times) < 4
@@ -105,7 +107,8 @@ class March:
                 sizes = setup.norms(self._patches.tables, pair[:, :, :1])
                 return float((sizes / self._scales(pair[:, :, 1:2])).max() / (_PER_STEP * allowed))
 
-            if (state := self._stepper.stepped(past, time, read, order, norm)) is None:
+            method = self._stepper.staged if self._is_staged(past) else self._stepper.stepped
+            if (state := method(past, time, read, order, norm)) is None:
                 step, held, order = self._shortened(step / 4, past), 0, max(1, order - 1)
                 continue
             scales = self._scales(state[:, :, :1])
@@ -126,7 +129,7 @@ class March:
             if (is_rough or not (self.steps + 1) % _TIDY) and self._adapted(past, state, errors):
                 refined += 1
                 continue
-            past.add(time, state)
+            past.add(time, state, self._stepper.rate)
             self._accept(past, order)
             self._onset.passed(read)
             held, refined, self._step = held + 1, 0, step
@@ -136,6 +139,10 @@ class March:
             step, order = min(step, (stop - start) / 6), best
         return past.states[0]
 
+    def _is_staged(self, past: Past) -> bool:
+        """The first steps find the rate that stages start from."""
+        return not self._setup.is_diffusive and len(past.times) > 2
+
     def _gains(
         self, past: Past, time: float, state: Array, order: int, allowed: Array
     ) -> dict[int, float]:
@@ -143,6 +150,9 @@ class March:
         orders = [k for k in (order - 1, order + 1) if 0 < k <= min(HIGHEST, len(past.times) - 1)]
         if len(past.times) < HIGHEST + 2:  # What has no rate may have jumped at the start.
             allowed = np.where(self._setup.has_rate, allowed, np.inf)
+        if self._is_staged(past):
+            excess = (self._setup.norms(self._patches.tables, self._stepper.defect) / allowed).max()
+            return dict.fromkeys(sorted((order, *orders))[::-1], (excess + 1e-30) ** -0.25)
         found = {}
         for k in (order, *orders):
             sizes = self._setup.norms(self._patches.tables, past.error(time, state, k))
@@ -173,10 +183,10 @@ class March:
     def _adapted(self, past: Past, state: Array, errors: Array) -> bool:
         assert self._stepper.system is not None
         self._flush()
-        functions = np.concatenate([state, *past.states], axis=2)
+        functions = np.concatenate([state, past.rate, *past.states], axis=2)
         if (found := self._patches.adapt(self._stepper.system.form, functions, errors)) is None:
             return False
-        past.states = np.split(found, 1 + len(past.states), axis=2)[1:]
+        _, past.rate, *past.states = np.split(found, 2 + len(past.states), axis=2)
         self._start_stepper()
         return True
 

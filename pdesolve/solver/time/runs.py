@@ -26,12 +26,15 @@ _TIGHTER = 8.0
 """Each run's local tolerance is at least so much below that of the last."""
 _SHARE, _LEAST = 0.8, 2.5
 """The error of a run: this share of its change from the last, and so many local tolerances."""
+_KEPT = 40.0
+"""Waves keep the errors of all steps, so their local tolerance starts so much lower."""
 _TIGHTEST = 1e-13
 
 
 def stepped(setup: Setup, budget: float, display: Display) -> tuple[History, str | None]:
     """With why it falls short, if it does."""
     start, tol, rounds = time.perf_counter(), min(0.8 * setup.tol, 2e-3), list[Round]()
+    tol /= 1 if setup.is_diffusive else _KEPT
     usual, highest = degrees_for(setup.model, tol)
     last: March | None = None
     degree, obstacle = usual - (2 if setup.model.dim == 3 else 1), None

@@ -1,4 +1,8 @@
-"""Backward differentiation formulas of orders 1 to 5, on any past times, with Newton's method."""
+"""Implicit steps with Newton's method: backward differentiation, or stages for waves.
+
+Backward differences above the second order amplify some fast oscillations, which only diffusion
+damps again. The stages, of an L-stable Runge-Kutta method of fourth order, amplify none.
+"""
 
 from __future__ import annotations
 
@@ -12,12 +16,28 @@ from pdesolve.solver.systems.boundary import Dependent
 from pdesolve.solver.systems.linearisation import Linearisation
 from pdesolve.solver.systems.system import System
 from pdesolve.solver.systems.tables import Tables
+from pdesolve.solver.time.setup import Setup
 
 HIGHEST = 5
 _MISMATCH = 0.3
 """Factors serve for steps that differ by up to this share from their own."""
-_SETTLED = {1: 0.1, 2: 0.003}
-"""By the order in time, the share of a step's allowed error that the iteration may leave."""
+_SETTLED = {False: 0.1, True: 0.03}
+"""The share of a step's allowed error that the iteration may leave. Waves keep what it leaves."""
+_DIAGONAL = 0.25
+_STAGES = (
+    (1 / 4,),
+    (8611 / 62500, -1743 / 31250),
+    (5012029 / 34652500, -654441 / 2922500, 174375 / 388108),
+    (15267082809 / 155376265600, -71443401 / 120774400, 730878875 / 902184768, 2285395 / 8070912),
+    (82889 / 524892, 0, 15625 / 83664, 69875 / 102672, -2260 / 8211),
+)
+"""The implicit part of ARK4(3)6L[2]SA, of Kennedy and Carpenter (2003), below its diagonal."""
+_DEFECTS = np.subtract(
+    (*_STAGES[-1], _DIAGONAL),
+    (4586570599 / 29645900160, 0, 178811875 / 945068544, 814220225 / 1159782912)
+    + (-3700637 / 11593932, 61727 / 225920),
+)
+"""Its weights, less those of its embedded method of third order."""
 
 Norm = Callable[[Array], float]
 
@@ -28,14 +48,17 @@ def lagrange(nodes: Sequence[float], time: float) -> Array:
 
 
 class Past:
-    """The latest first. states: (n, F, order in time, N), the values and then their rates."""
+    """The latest first. states: (n, F, order in time, N), the values and then their rates.
+
+    rate: that of the latest state, once a step has led to it.
+    """
 
     def __init__(self, time: float, state: Array) -> None:
-        self.times, self.states = [time], [state]
+        self.times, self.states, self.rate = [time], [state], 0 * state
 
-    def add(self, time: float, state: Array) -> None:
+    def add(self, time: float, state: Array, rate: Array) -> None:
         self.times = [time, *self.times[: HIGHEST + 1]]
-        self.states = [state, *self.states[: HIGHEST + 1]]
+        self.states, self.rate = [state, *self.states[: HIGHEST + 1]], rate
 
     def at(self, time: float, order: int) -> Array:
         """By the polynomial of that degree, or of the highest that there is."""
@@ -58,42 +81,63 @@ class Past:
 class Stepper:
     """On fixed patches. It keeps its `system` for as long as the iteration converges with it."""
 
-    def __init__(self, tables: Tables, modes: Array, sizes: Array, is_constant: bool) -> None:
-        """is_constant: whether the Jacobian depends on the step alone."""
-        self.tables, self.modes, self._sizes, self._is_constant = tables, modes, sizes, is_constant
+    def __init__(self, setup: Setup, tables: Tables, modes: Array) -> None:
+        self._setup, self.tables, self.modes = setup, tables, modes
         self.system: System | None = None
-        self._shift, self._rate = 0.0, 1.0
+        self._shift, self._contraction = 0.0, 1.0
 
-    @np.errstate(all="ignore")
     def stepped(self, past: Past, time: float, read: float, order: int, norm: Norm) -> Array | None:
         """The state at `time`, with the data at `read`; None if the iteration fails.
 
         norm: of a change, given the values, over what is allowed.
         """
-        shift, rest = past.formula(time, order)
+        return self._solved(*past.formula(time, order), past.at(time, order), read, norm)
+
+    def staged(self, past: Past, time: float, read: float, order: int, norm: Norm) -> Array | None:
+        """The same by stages, which leave their `defect`. The `order` only foretells them."""
+        step, rates = time - past.times[0], [past.rate]
+        shift = 1 / (_DIAGONAL * step)
+        for weights in _STAGES:
+            rest = -shift * (past.states[0] + step * np.tensordot(weights, rates, 1))
+            at = min(past.times[0] + step * (sum(weights) + _DIAGONAL), read)
+            if (state := self._solved(shift, rest, past.at(at, order), at, norm)) is None:
+                return None
+            rates.append(self.rate)
+        self.defect = step * np.tensordot(_DEFECTS, rates, 1)[:, :, :1]
+        return state
+
+    @np.errstate(all="ignore")
+    def _solved(
+        self, shift: float, rest: Array, guess: Array, read: float, norm: Norm
+    ) -> Array | None:
+        """The state whose `rate` is shift × state + rest."""
         self.tables.model.move_to(read, shift)
         self.tables.past = np.split(rest, rest.shape[2], axis=2)
-        guess = past.at(time, order)[:, :, :1]
+        guess = guess[:, :, :1]
         found = None
         if self.system and (gap := abs((shift / self._shift) ** rest.shape[2] - 1)) < _MISMATCH:
-            found = self._iterated(guess, norm, max(self._rate, gap))
+            found = self._iterated(guess, norm, max(self._contraction, gap))
         for _ in range(2 if found is None else 0):
             try:
-                self.system = System(Linearisation(self.tables, guess, self._sizes), self.modes)
+                form = Linearisation(self.tables, guess, self._setup.survey.sizes)
+                self.system = System(form, self.modes)
             except (np.linalg.LinAlgError, Dependent):
                 return None
-            self._shift, self._rate = shift, 1e-6 if self._is_constant else 0.3
-            if (found := self._iterated(guess, norm, self._rate)) is not None:
+            self._shift, self._contraction = shift, 1e-6 if self._setup.is_constant else 0.3
+            if (found := self._iterated(guess, norm, self._contraction)) is not None:
                 break
             if not np.isfinite(guess := self._last).all():
                 break
-        if found is None or rest.shape[2] == 1:
-            return found
-        return np.concatenate([found, shift * found + rest[:, :, :1]], axis=2)
+        if found is None:
+            return None
+        if rest.shape[2] == 2:
+            found = np.concatenate([found, shift * found + rest[:, :, :1]], axis=2)
+        self.rate = shift * found + rest
+        return found
 
     def _iterated(self, state: Array, norm: Norm, rate: float) -> Array | None:
         assert self.system is not None
-        before, settled = None, _SETTLED[self.tables.model.order_in_time]
+        before, settled = None, _SETTLED[not self._setup.is_diffusive]
         for count in range(5):
             check_time()
             step, self.multiples = self.system.step(self.system.form.residual(state))
@@ -101,8 +145,8 @@ class Stepper:
             size = norm(np.concatenate([step, state], axis=2))
             rate = rate if before is None else size / before
             if size < 1e-3 * settled or (rate < 0.9 and size * rate / (1 - rate) < settled):
-                if not self._is_constant:  # A rate that is not measured grows, until it is.
-                    self._rate = min(rate * (1 if count else 1.5) + 0.01, 0.5)
+                if not self._setup.is_constant:  # A rate that is not measured grows, until it is.
+                    self._contraction = min(rate * (1 if count else 1.5) + 0.01, 0.5)
                 return state
             if not rate < 0.9 or (count and size * rate ** (5 - count) > settled):
                 return None
