@@ -21,6 +21,9 @@ HUNT = Path(__file__).parent.parent / "benchmarks/hunt"
         "ring_over_a_plate",
         "bank_storage",
         "afm_probe",
+        "fibre_soliton",
+        "pipe_start",
+        "cryer_ball",
     ],
 )
 def test_it_agrees_with_its_reference(name):

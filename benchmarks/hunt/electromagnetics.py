@@ -431,3 +431,33 @@ def quantum_well():
         return np.sin(2 * k * a - 2 * np.arctan(q * inner / (k * outer)))
 
     return [("levels", modes.values, np.array(roots(mismatch, 1e-23, 0.99 * depth)[:2]), 1e-6)]
+
+
+def fibre_soliton():
+    """A pulse of 10 ps keeps its shape over 20 km, as a pair of real fields. Here t is distance."""
+    a, b = ps.unknown("a"), ps.unknown("b")
+    width, dispersion, kerr, length = 1e-11, 2e-26, 1.3e-3, 2e4
+    power = dispersion / (kerr * width**2)
+    phase = kerr * (a**2 + b**2)
+    equations = [
+        diff(b, t) == dispersion / 2 * laplacian(a) + phase * a,
+        -diff(a, t) == dispersion / 2 * laplacian(b) + phase * b,
+    ]
+    problem = ps.Problem(equations, ps.Interval(-20 * width, 20 * width), [a == 0, b == 0])
+    start = {a: np.sqrt(power) / sp.cosh(x / width), b: 0}
+    end = ps.evolve(problem, start, [length], max_seconds=SECONDS)[0]
+    exact = np.sqrt(power) * np.exp(0.5j * kerr * power * length)
+    return [("peak", end[a](0) + 1j * end[b](0), exact, 3e-4)]
+
+
+def haynes_shockley():
+    """A narrow cloud of holes drifts along 1 cm of silicon under 60 V, and recombines."""
+    diffusivity, speed, life, width = 1.2e-3, 290, 2e-5, 2e-5
+    equation = diff(u, t) + speed * diff(u, x) == diffusivity * laplacian(u) - u / life
+    problem = ps.Problem(equation, ps.Interval(0, 0.01), u == 0)
+    times = np.array([1e-5, 2.5e-5])
+    start = 1e18 * sp.exp(-(((x - 1e-3) / width) ** 2))
+    history = ps.evolve(problem, start, times, max_seconds=SECONDS)
+    peaks = 1e18 * np.exp(-times / life) / np.sqrt(1 + 4 * diffusivity * times / width**2)
+    found = np.array([history[i](1e-3 + speed * times[i]) for i in range(2)])
+    return [("peaks", found, peaks, 3e-4)]

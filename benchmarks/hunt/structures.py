@@ -451,3 +451,24 @@ def hopkinson_bar():
     times = length / speed + span * np.array([0.5, 2])
     moved = ps.evolve(problem, 0, times, rate=0, max_seconds=SECONDS)(length)
     return [("travel", moved, peak * span / (DENSITY * speed) * np.array([0.5, 1]), 1e-3)]
+
+
+def cryer_ball():
+    """The pressure at the centre of a squeezed ball of clay first rises above the load."""
+    radius, load, mobility, young, nu = 0.05, 1e5, 1e-13, 5e6, 0.2
+    stress = ps.Elastic(young, nu).stress(d) - p * ps.eye(2)
+    equations = [div(stress) == 0, diff(div(d), t) == div(mobility * grad(p))]
+    ball = ps.Disk((0, 0), radius, name="skin") & ps.Rectangle((0, 0), (1, 1))
+    bc = {
+        "skin": [stress @ NORMAL == (-load * nx, -load * ny), p == 0],
+        "bottom": [d[1] == 0, stress[0, 1] == 0, dn(p) == 0],
+    }
+    scale = radius**2 * (1 + nu) * (1 - 2 * nu) / (mobility * young * (1 - nu))
+    times = scale * np.array([0.05, 0.15])
+    problem = ps.Problem(equations, ball, bc, axisymmetric=True)
+    history = ps.evolve(problem, 0, times, max_seconds=SECONDS)
+    eta = (1 - nu) / (2 * (1 - 2 * nu))
+    z = np.array(roots(lambda z: (1 - eta * z**2) * np.sin(z) - z * np.cos(z), 0.1, 60))
+    weights = eta * (np.sin(z) - z) / (eta * z * np.cos(z) / 2 + (eta - 0.5) * np.sin(z))
+    exact = load * np.exp(-np.outer(times / scale, z**2)) @ weights
+    return [("pressure", history[p](0, 0), exact, 1e-3)]

@@ -127,6 +127,11 @@ class Model:
             if slot.axes and eigenvalue in symbols_in(form.rows.slopes.expressions[place])
         }
 
+    @property
+    def has_jump_rates(self) -> bool:
+        """Whether those also act on the rates of jumps. Without inertia, stability needs that."""
+        return bool(self.rates_of_slopes) and self.order_in_time == 1
+
     def _nonlinear_terms(self) -> Iterator[tuple[Slot, Slot, list[sp.Symbol]]]:
         """The entries of the Jacobian that hold unknowns, in divergence forms."""
         for form in (each for each in self.forms if each.is_quasilinear):

@@ -14,13 +14,13 @@ from pdesolve.discretisation.functionals import Functional, Readings
 from pdesolve.discretisation.layout import Branch, Layout, leaves, replay
 from pdesolve.discretisation.norms import ROUNDING
 from pdesolve.discretisation.setting import Setting
-from pdesolve.errors import IllPosedError, ToleranceError
+from pdesolve.errors import IllPosedError
 from pdesolve.results.piece import PatchPiece, Piece
 from pdesolve.results.report import Report
 from pdesolve.solver.least_squares.attempt import Attempt
 from pdesolve.solver.least_squares.refine import Refiner
 from pdesolve.solver.least_squares.sizing import resolves_waves
-from pdesolve.solver.loop import COARSEST, Trial
+from pdesolve.solver.loop import COARSEST, OutOfReach, Trial
 
 
 class Verdict(NamedTuple):
@@ -97,30 +97,35 @@ def _check_balance(attempt: Attempt, tol: float) -> None:
             )
 
 
+def _swamped(tol: float, what: str) -> OutOfReach:
+    obstacle = f"rounding errors swamp {what}"
+    return OutOfReach(f"The tolerance {tol:g} is out of reach: {obstacle}.", obstacle=obstacle)
+
+
 def _check_stability(attempt: Attempt, tol: float) -> None:
     stability = attempt.adjoint.stability
     if stability >= np.clip(ROUNDING / tol, 1e-10, 1e-8):
         return
     if attempt.contrast > 1e6:
-        raise ToleranceError(
-            f"The tolerance {tol:g} is out of reach: the conductivities differ by a factor of "
-            f"{attempt.contrast:.0e}, and rounding errors swamp the level of a good conductor "
-            "that only poor ones hold. Lower the contrast, or cut the conductor out and give its "
-            "outline the condition ps.floating()."
+        raise _swamped(
+            tol,
+            "the level of a good conductor that only poor ones hold, as the conductivities differ "
+            f"by a factor of {attempt.contrast:.0e}. Lower the contrast, or cut the conductor out "
+            "and give its outline the condition ps.floating()",
         )
     statement = attempt.setting.statement
     best = max(p.medium.conductivity / statement.girths(p.center) for p in attempt.patches)
     if any(abs(resistance) * best > 1e6 for resistance in statement.contacts.values()):
-        raise ToleranceError(
-            f"The tolerance {tol:g} is out of reach: rounding errors swamp the level of a piece "
-            "that only very poor contacts hold. Lower their resistance, or cut the piece out."
+        raise _swamped(
+            tol,
+            "the level of a piece that only very poor contacts hold. Lower their resistance, or "
+            "cut the piece out",
         )
     waves = np.real([patch.medium.wave for patch in attempt.patches])
     is_fed = attempt.setting.is_complex or attempt.setting.surface_waves or statement.sheets
     if not is_fed and (waves < 0).all():  # Then u decays everywhere, and nothing can resonate.
-        raise ToleranceError(
-            f"The tolerance {tol:g} is out of reach: rounding errors swamp the solution, as its "
-            "scales lie too far apart. Ask for less, or make the domain smaller."
+        raise _swamped(
+            tol, "the solution, as its scales lie too far apart. Make the domain smaller"
         )
     raise IllPosedError(
         f"The problem is at resonance: to a relative {stability:.0e}, the equation has a "

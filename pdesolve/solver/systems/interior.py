@@ -152,12 +152,10 @@ class Jacobian:
             return functions @ self.grams[key][rows]
         return functions * self.means[key][rows, None, None]
 
-    def applied(self, jets: Jets, transposed: bool = False) -> Terms:
-        """The transposed terms act on jumps. They leave out rates, which have no past there, and
-        would add the jumps anew at each step.
-        """
+    def applied(self, jets: Jets, transposed: bool = False, rates: bool = False) -> Terms:
+        """The transposed terms act on jumps. Those with `rates` of slopes do so apart."""
         found: Terms = {}
-        for key in (k for k in self.means if not (transposed and k in self._rates)):
+        for key in (k for k in self.means if not transposed or (k in self._rates) == rates):
             test, trial = key[::-1] if transposed else key
             term = self.times(key, jets[trial], jets.rows)
             found[test] = np.add(found[test], term, out=term) if test in found else term

@@ -31,6 +31,8 @@ class Assembly:
         size, self._is_symmetric = self.spaces.size, form.jacobian.is_symmetric
         shape = len(tables.owners), tables.weights.shape[1], 2 * count, size
         self._tests, self._trials = np.empty(shape, form.dtype), np.empty(shape, form.dtype)
+        if tables.model.has_jump_rates:
+            self._on_rates = np.empty((*shape[:2], count, size), form.dtype)
         self.effects = np.empty((tables.count - tables.inner, count, size), form.dtype)
         self._own = np.empty((len(tables), size, size), form.dtype)
         on_all_cores(self._fill, tables.stars, self._tests.size > 3e6)
@@ -57,7 +59,12 @@ class Assembly:
         if not self._is_symmetric:
             adjoint = fluxes(form.jacobian.applied(jets, True), form.traced, jets.slopes)
             both = np.concatenate([own, traces(adjoint)], axis=3)
-        self._tests[sides] = tests = form.pairing[sides] @ both
+        tests = form.pairing[sides] @ both
+        if tables.model.has_jump_rates:
+            adjoint = fluxes(form.jacobian.applied(jets, True, True), form.traced, jets.slopes)
+            self._on_rates[sides] = form.pairing[sides][..., :count, count:] @ traces(adjoint)
+            tests[..., :count, :] += self._on_rates[sides]
+        self._tests[sides] = tests
         trials = form.signed(trials, sides)
         if (is_outer := (sides >= tables.inner) & (sides < tables.count)).any():
             faces, flows = sides[is_outer] - tables.inner, trials[is_outer][:, :, count:]
@@ -107,12 +114,16 @@ class Assembly:
         del self._trials, self._own
         return rows, columns, np.array(list(blocks.values())), bool(is_positive)
 
-    def tested(self, residual: Residual) -> Array:
-        """(n, size, k)."""
-        tables, inside = self.tables, self.tables.moments(residual.inside)
-        jumps = residual.jumps[tables.rows].reshape(len(tables.rows), -1, residual.jumps.shape[3])
-        tested = tables.summed(self._tests.reshape(*jumps.shape[:2], -1).mT @ jumps)
-        return tested + (self.spaces.functions @ inside.mT).sum(axis=1)
+    def tested(self, residual: Residual, earlier: Array | None = None) -> Array:
+        """(n, size, k). earlier: (faces, q, V, k), taken off the jumps where rates act on them."""
+        found = self._on_faces(self._tests, residual.jumps)
+        if earlier is not None:
+            found -= self._on_faces(self._on_rates, earlier)
+        return found + (self.spaces.functions @ self.tables.moments(residual.inside).mT).sum(axis=1)
+
+    def _on_faces(self, tests: Array, jumps: Array) -> Array:
+        jumps = jumps[self.tables.rows].reshape(len(tests), -1, jumps.shape[3])
+        return self.tables.summed(tests.reshape(*jumps.shape[:2], -1).mT @ jumps)
 
 
 class System(Assembly):
@@ -127,11 +138,11 @@ class System(Assembly):
             self.unit_sources = Residual(modes / sizes[:, None, None], jumps)
             self._responses, self._reactions = self._pinned_step(self.unit_sources)
 
-    def step(self, residual: Residual) -> tuple[Array, Array]:
+    def step(self, residual: Residual, earlier: Array | None = None) -> tuple[Array, Array]:
         """The functions that cancel a residual, with the multiples (modes, k) of `unit_sources`
         that they need to.
         """
-        found, reactions = self._pinned_step(residual)
+        found, reactions = self._pinned_step(residual, earlier)
         if not len(reactions):
             return found, reactions
         multiples = -np.linalg.solve(self._reactions, reactions)
@@ -146,11 +157,11 @@ class System(Assembly):
         """Give up the room of all that only steps need."""
         del self._factors, self._tests, self.spaces
 
-    def _pinned_step(self, residual: Residual) -> tuple[Array, Array]:
+    def _pinned_step(self, residual: Residual, earlier: Array | None = None) -> tuple[Array, Array]:
         particular = self.spaces.particular(residual.inside)
         if particular is not None:
             residual = residual.plus(self.form.applied(particular))
-        mixes = -self._factors.solve(self.tested(residual))
+        mixes = -self._factors.solve(self.tested(residual, earlier))
         found = mixes.mT[:, None] @ self.spaces.functions
         return found if particular is None else found + particular, np.einsum(
             "nsm,nsk->mk", self._pins, mixes

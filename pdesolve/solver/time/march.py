@@ -25,8 +25,12 @@ _LENIENCE = {False: 0.75, True: 0.25}
 
 Waves keep more of them than diffusion does.
 """
+_FADING = 0.75
+"""What the patches miss is finer than the solution, and diffuses away sooner by this power."""
 _GLIMPSE = 1e-8
-"""So much of a rejected step's size counts as a scale for the errors."""
+"""So much of a rejected step's size counts as a scale. All of a first one in diffusion does."""
+_IN_A_FLOW = 3
+"""The highest order there. Those above it amplify the ripples that a quick flow carries."""
 _TIDY = 20
 """After so many steps, patches are joined even if none needs splitting."""
 
@@ -81,6 +85,8 @@ class March:
         """The largest so far. What has died down counts as far as the answers still show it."""
         now = self._setup.sizes(self._patches.tables, values)
         found = self._setup.scales(np.maximum(now, self._peaks))
+        if self._setup.is_rotating:  # One that starts from nothing will be as large as the other.
+            found[self._setup.has_rate] = found[self._setup.has_rate].max()
         if self._known is None:
             return found
         return np.minimum(found, np.maximum(self._setup.scales(now), self._known))
@@ -96,9 +102,8 @@ class March:
             time = stop if left < 1.05 * step else self.time + min(step, left / 2)
             ahead = setup.times[min(self._count, len(setup.times) - 1)] - start
             read = min(time, stop - 4 * np.spacing(stop))
-            allowed = (
-                self._tol * max(ahead / (time - start), 1) ** _LENIENCE[not setup.is_diffusive]
-            )
+            earliness = max(ahead / (time - start), 1)
+            allowed = self._tol * earliness ** _LENIENCE[not setup.is_diffusive]
             allowed *= self._onset.lenience(read)
             step = time - self.time
             is_forced = time - self.time <= 1.1 * least and len(past.times) < 4
@@ -115,15 +120,17 @@ class March:
             gains = self._gains(past, time, state, order, scales * _PER_STEP * allowed)
             if gains[order] < 1 and not is_forced:
                 # The far tail of a pulse need not be followed digit by digit.
-                glimpse = _GLIMPSE * setup.sizes(self._patches.tables, state[:, :, :1])
+                share = 1 if setup.is_diffusive and len(past.times) == 1 else _GLIMPSE
+                glimpse = share * setup.sizes(self._patches.tables, state[:, :, :1])
                 self._peaks = np.maximum(self._peaks, glimpse)
                 order = max((k for k in gains if k <= order), key=gains.__getitem__)
                 step, held = self._shortened(step * np.clip(0.8 * gains[order], 0.1, 0.7), past), 0
                 continue
-            errors = self._patches.errors(state, scales * allowed)
+            scales = scales * allowed * earliness ** (_FADING * setup.is_diffusive)
+            errors = self._patches.errors(state, scales)
             may_lag = step > 0.2 * (time - start) or not self.steps % 4
             if may_lag and (system := self._stepper.system):
-                lags = self._patches.lags(system.form, state, scales * allowed, time - start)
+                lags = self._patches.lags(system.form, state, scales, time - start)
                 errors = np.maximum(errors, lags)
             is_rough = np.linalg.norm(errors) > 1 and refined < 6
             if (is_rough or not (self.steps + 1) % _TIDY) and self._adapted(past, state, errors):
@@ -141,13 +148,15 @@ class March:
 
     def _is_staged(self, past: Past) -> bool:
         """The first steps find the rate that stages start from."""
-        return not self._setup.is_diffusive and len(past.times) > 2
+        setup = self._setup
+        return not (setup.is_diffusive or setup.model.has_jump_rates) and len(past.times) > 2
 
     def _gains(
         self, past: Past, time: float, state: Array, order: int, allowed: Array
     ) -> dict[int, float]:
         """By this order and those next to it, how much longer the step could have been."""
-        orders = [k for k in (order - 1, order + 1) if 0 < k <= min(HIGHEST, len(past.times) - 1)]
+        highest = _IN_A_FLOW if self._setup.is_flow else HIGHEST
+        orders = [k for k in (order - 1, order + 1) if 0 < k <= min(highest, len(past.times) - 1)]
         if len(past.times) < HIGHEST + 2:  # What has no rate may have jumped at the start.
             allowed = np.where(self._setup.has_rate, allowed, np.inf)
         if self._is_staged(past):

@@ -23,7 +23,9 @@ class Setup:
     """times: those that are `wanted`, but for 0. edges: 0, the `switches`, and the last time.
 
     unit: the rate of a mode about as long as the domain.
+    is_rotating: whether two fields drive each other's rates, as the parts of a complex one do.
     is_diffusive: whether all that is fine dies out quickly.
+    is_flow: whether it has a pressure, and carries itself along.
     has_rate: for each unknown, whether it has a derivative in time.
     is_constant: whether it is linear, with steady coefficients.
     is_projected: whether it also has a mass for every field, with no derivatives in it.
@@ -48,12 +50,15 @@ class Setup:
         self.unit = found.unit if 0 < found.unit < np.inf else 1 / self.end
         masses = found.factors[model.order_in_time]
         self._check_direction(found.factors)
-        self.is_diffusive = model.order_in_time == 1 and not masses.imag.any()
+        pairs = {(test.field, trial.field) for test, trial in self.kind.keys}
+        self.is_rotating = any((j, i) in pairs and (i, i) not in pairs for i, j in pairs)
+        self.is_diffusive = model.order_in_time == 1 and not (masses.imag.any() or self.is_rotating)
         self.has_drift = any(
             form.tests[row].field == slot.field and len(form.tests[row].axes + slot.axes) == 1
             for form in model.forms
             for row, slot, _ in form.rows.entries
         ) and not (model.axisymmetric and model.fields.radial)
+        self.is_flow = model.is_advective and not min(model.halves)
         rows = [each for _, each in model.all_rows()]
         self.has_timed_data = any(each.values.has_time for each in rows) or any(
             each.has_time for form in model.forms for each in form.sources.values()

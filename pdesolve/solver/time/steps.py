@@ -54,7 +54,7 @@ class Past:
     """
 
     def __init__(self, time: float, state: Array) -> None:
-        self.times, self.states, self.rate = [time], [state], 0 * state
+        self.start, self.times, self.states, self.rate = time, [time], [state], 0 * state
 
     def add(self, time: float, state: Array, rate: Array) -> None:
         self.times = [time, *self.times[: HIGHEST + 1]]
@@ -62,19 +62,19 @@ class Past:
 
     def at(self, time: float, order: int) -> Array:
         """By the polynomial of that degree, or of the highest that there is."""
-        return self._mixed(lagrange(self.times[: order + 1], time))
+        return self.mixed(lagrange(self.times[: order + 1], time))
 
     def formula(self, time: float, order: int) -> tuple[float, Array]:
-        """a and b, such that the rate at that time is a × state + b."""
+        """a and b, such that the rate at that time is a × state + b @ the earlier states."""
         gaps = time - np.array(self.times[:order])
-        return (1 / gaps).sum(), self._mixed(-lagrange(self.times[:order], time) / gaps)
+        return (1 / gaps).sum(), -lagrange(self.times[:order], time) / gaps
 
     def error(self, time: float, state: Array, order: int) -> Array:
         """What a step of that order to this state would add to the values' error."""
         gaps = time - np.array(self.times[: order + 1])
         return (state - self.at(time, order))[:, :, :1] / (gaps[-1] * (1 / gaps[:order]).sum())
 
-    def _mixed(self, weights: Array) -> Array:
+    def mixed(self, weights: Array) -> Array:
         return np.tensordot(weights, self.states[: len(weights)], 1)
 
 
@@ -85,13 +85,16 @@ class Stepper:
         self._setup, self.tables, self.modes = setup, tables, modes
         self.system: System | None = None
         self._shift, self._contraction = 0.0, 1.0
+        self._jumps: dict[float, Array] = {}
 
     def stepped(self, past: Past, time: float, read: float, order: int, norm: Norm) -> Array | None:
         """The state at `time`, with the data at `read`; None if the iteration fails.
 
         norm: of a change, given the values, over what is allowed.
         """
-        return self._solved(*past.formula(time, order), past.at(time, order), read, norm)
+        shift, weights = past.formula(time, order)
+        self._before = past, weights
+        return self._solved(shift, past.mixed(weights), past.at(time, order), read, norm)
 
     def staged(self, past: Past, time: float, read: float, order: int, norm: Norm) -> Array | None:
         """The same by stages, which leave their `defect`. The `order` only foretells them."""
@@ -135,12 +138,31 @@ class Stepper:
         self.rate = shift * found + rest
         return found
 
+    def _rate_of_jumps(self) -> tuple[float, Array]:
+        """As in `Past.formula`. At its start, a state met the conditions that held until then."""
+        assert self.system is not None
+        (past, weights), form, model = self._before, self.system.form, self.tables.model
+        now, shift = model.time, -weights.sum()
+        self._jumps = {time: self._jumps[time] for time in past.times if time in self._jumps}
+        for time, state in zip(past.times[: len(weights)], past.states):
+            if time not in self._jumps:
+                model.move_to(time, shift)
+                self._jumps[time] = form.residual(state[:, :, :1]).jumps[:, :, : len(form.traced)]
+                self._jumps[time][self.tables.inner :] *= time != past.start
+        model.move_to(now, shift)
+        return shift, sum(w * self._jumps[time] for w, time in zip(weights, past.times))
+
     def _iterated(self, state: Array, norm: Norm, rate: float) -> Array | None:
         assert self.system is not None
+        shift, rest = self._rate_of_jumps() if self.tables.model.has_jump_rates else (0.0, None)
         before, settled = None, _SETTLED[not self._setup.is_diffusive]
         for count in range(5):
             check_time()
-            step, self.multiples = self.system.step(self.system.form.residual(state))
+            residual, earlier = self.system.form.residual(state), None
+            if rest is not None:
+                jumps = residual.jumps[:, :, : rest.shape[2]]
+                earlier = jumps - (shift * jumps + rest) / self._shift
+            step, self.multiples = self.system.step(residual, earlier)
             self._last = state = state + step
             size = norm(np.concatenate([step, state], axis=2))
             rate = rate if before is None else size / before
