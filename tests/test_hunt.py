@@ -24,6 +24,7 @@ HUNT = Path(__file__).parent.parent / "benchmarks/hunt"
         "fibre_soliton",
         "pipe_start",
         "cryer_ball",
+        "mandel_slab",
     ],
 )
 def test_it_agrees_with_its_reference(name):

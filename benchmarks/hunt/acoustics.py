@@ -6,7 +6,7 @@ from common import SECONDS, roots
 from scipy import optimize, special
 
 import pdesolve as ps
-from pdesolve import div, dn, grad, laplacian, u, y
+from pdesolve import diff, div, dn, grad, laplacian, t, u, y
 
 SPEED, DENSITY = 343, 1.2
 
@@ -205,3 +205,54 @@ def head_shadow():
         (f"at {side}", found(0, side * a) + np.exp(1j * k * side * a), terms @ side**n, 1e-5)
         for side in (1, -1)
     ]
+
+
+def lined_duct():
+    """The least damped mode across a duct of 0.2 m, with a liner on one wall, at 1 kHz."""
+    height, k, admittance = 0.2, 2 * np.pi * 1000 / SPEED, 1 / (2 + 1j)
+    bc = {"left": dn(u) == 0, "right": dn(u) == 1j * k * admittance * u}
+    problem = ps.Problem(-laplacian(u) == ps.eigenvalue * u, ps.Interval(0, height), bc)
+    found = ps.eigen(problem, 3, max_seconds=SECONDS).values
+
+    def gap(q):
+        return q * np.tan(q * height) + 1j * k * admittance
+
+    exact = np.array([optimize.newton(gap, q, tol=1e-13) for q in np.sqrt(found)]) ** 2
+    return [("wavenumbers", found, exact, 2e-6)]
+
+
+def sonar_target():
+    """A ping of 20 kHz scattered straight back by a ball of oil of 10 cm in water."""
+    radius, k, ratio, density = 0.1, 2 * np.pi * 2e4 / 1480, 1480 / 1300, 0.85
+    ball = ps.Disk((0, 0), radius)
+    lightness = ps.piecewise({ball: 1 / density, ...: 1})
+    wave = ps.piecewise({ball: (k * ratio) ** 2 / density, ...: k**2})
+    water = ps.Disk((0, 0), 0.3, name="far") & ps.Rectangle((0, -1), (1, 1))
+    equation = -div(lightness * grad(u)) - wave * u == ps.delta((0, 0.2))
+    found = ps.solve(
+        ps.Problem(equation, water, ps.outgoing(), axisymmetric=True), max_seconds=SECONDS
+    )
+    n, j = np.arange(60), special.spherical_jn
+
+    def h(z, slope=False):
+        return j(n, z, slope) + 1j * special.spherical_yn(n, z, slope)
+
+    z = k * radius
+    g = ratio / density * j(n, z * ratio, True) / j(n, z * ratio)
+    echo = -(j(n, z, True) - g * j(n, z)) / (h(z, True) - g * h(z))
+    exact = (
+        1j * k * ((2 * n + 1) * echo * h(0.2 * k) * h(0.25 * k)).sum() + np.exp(0.05j * k) / 0.05
+    )
+    return [("pressure", found(0, 0.25), exact / (4 * np.pi), 1e-4)]
+
+
+def water_hammer():
+    """A valve closes in half a second at the end of 1 km of pipe."""
+    speed, length, closing = 1200, 1000, 0.5
+    slope = sp.Piecewise(
+        (1000 * 2 / closing * (1 - sp.cos(2 * sp.pi * t / closing)), t < closing), (0, True)
+    )
+    bc = {"left": u == 5e5, "right": dn(u) == slope}
+    problem = ps.Problem(diff(u, t, 2) == speed**2 * laplacian(u), ps.Interval(0, length), bc)
+    history = ps.evolve(problem, 5e5, [1, 2.8, 4.4], max_seconds=SECONDS)
+    return [("surge", history(length) - 5e5, 2000 * speed * np.array([1, -1, 1]), 5e-4)]

@@ -461,3 +461,63 @@ def haynes_shockley():
     peaks = 1e18 * np.exp(-times / life) / np.sqrt(1 + 4 * diffusivity * times / width**2)
     found = np.array([history[i](1e-3 + speed * times[i]) for i in range(2)])
     return [("peaks", found, peaks, 3e-4)]
+
+
+def eccentric_cable():
+    """A core of 1 mm that lies 20 microns from its screen, and the force that pulls it there."""
+    a, b, offset, volts = 1e-3, 3e-3, 1.98e-3, 100
+    gap = ps.Disk((0, 0), b) - ps.Disk((offset, 0), a, name="core")
+    found = ps.solve(ps.Problem(laplacian(u) == 0, gap, {"core": u == volts, ...: u == 0}))
+    c = (a**2 + b**2 - offset**2) / (2 * a * b)
+    pull = np.pi * volts**2 / np.arccosh(c) ** 2 * offset / (a * b * np.sqrt(c**2 - 1))
+    return [
+        ("charge", abs(found.flux("core")), 2 * np.pi * volts / np.arccosh(c), 1e-5),
+        ("force", -found.integrate(dn(u) ** 2 * nx / 2, "core"), pull, 1e-4),
+    ]
+
+
+def wire_at_a_megahertz():
+    """The impedance of a copper wire of 2 mm, whose skin is 66 microns deep."""
+    radius, sigma = 1e-3, 5.8e7
+    k = np.sqrt(-2j * np.pi * 1e6 * MU * sigma)
+    found = ps.solve(ps.Problem(laplacian(u) + k**2 * u == 0, ps.Disk((0, 0), radius), u == 1))
+    exact = 2 * np.pi * radius * special.jv(1, k * radius) / (k * special.jv(0, k * radius))
+    return [("current", found.integrate(u), exact, 1e-5)]
+
+
+def quantum_dot():
+    """The ground state of an electron in a ball of 5 nm, under a barrier of 0.3 eV."""
+    radius, barrier, inner, outer = 5e-9, 0.3, 3.81e-20 / 0.067, 3.81e-20 / 0.092
+    dot_ = ps.Disk((0, 0), radius)
+    stiffness = ps.piecewise({dot_: inner, ...: outer})
+    level = ps.piecewise({dot_: 0, ...: barrier})
+    half = ps.Disk((0, 0), 8 * radius) & ps.Rectangle((0, -1), (1, 1))
+    equation = -div(stiffness * grad(u)) + level * u == ps.eigenvalue * u
+    found = ps.eigen(ps.Problem(equation, half, u == 0, axisymmetric=True), 1, max_seconds=SECONDS)
+
+    def gap(energy):
+        k, q = radius * np.sqrt(energy / inner), radius * np.sqrt((barrier - energy) / outer)
+        return inner * (k * np.cos(k) - np.sin(k)) + outer * (q + 1) * np.sin(k)
+
+    return [("energy", found.values[0], roots(gap, 1e-3, 0.299)[0], 2e-6)]
+
+
+def solar_cell_base():
+    """The current that blue light yields, when it is absorbed in 1/2,000 of the wafer."""
+    thick, absorption, diffusivity, length, back = 2e-4, 1e7, 3e-3, 3e-4, 5.0
+    light = 1e21 * absorption * sp.exp(-absorption * x)
+    equation = diffusivity * u / length**2 - div(diffusivity * grad(u)) == light
+    bc = {"left": u == 0, "right": -diffusivity * dn(u) == back * u}
+    found = ps.solve(ps.Problem(equation, ps.Interval(0, thick), bc), max_seconds=SECONDS)
+    s, slope, a = back * length / diffusivity, np.tanh(thick / length), absorption * length
+    ratio = (s + slope) / (s * slope + 1)
+    size = 1e21 * a / (a**2 - 1)
+    return [
+        ("current", abs(found.flux("left")), size * (a - ratio), 1e-5),
+        (
+            "density",
+            found(thick),
+            size * length / diffusivity / np.cosh(thick / length) / (1 + s * slope),
+            1e-5,
+        ),
+    ]

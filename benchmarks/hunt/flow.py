@@ -253,3 +253,35 @@ def electroosmotic_pump():
     found = ps.solve(ps.Problem(equations, channel, bc), max_seconds=SECONDS)
     exact = -permittivity * zeta * field / 1e-3 * 2 * (half - debye * np.tanh(half / debye))
     return [("flow", found.integrate(w[0], "right"), exact, 1e-5)]
+
+
+def shaken_wall():
+    """Oil between two plates, one of which starts to shake at 50 Hz."""
+    gap, nu, pulse = 4e-3, 1e-4, 100 * np.pi
+    equations = [900 * (diff(w, t) + grad(w) @ w) == div(_stress(900 * nu)), div(w) == 0]
+    bc = {"bottom": w == (0.2 * sp.sin(pulse * t), 0), "top": w == 0, ...: [w[1] == 0, p == 0]}
+    problem = ps.Problem(equations, ps.Rectangle((0, 0), (gap, gap)), bc)
+    found = ps.evolve(problem, 0, [0.025], max_seconds=SECONDS)[0][w](gap / 2, gap / 4)[0]
+    k, m = np.sqrt(1j * pulse / nu), np.pi * np.arange(1, 60)
+    steady = (np.exp(0.025j * pulse) * np.sinh(0.75 * k * gap) / np.sinh(k * gap)).imag
+    rates = nu * (m / gap) ** 2
+    early = 2 / m * rates * pulse / (rates**2 + pulse**2) * np.exp(-0.025 * rates) @ np.sin(m / 4)
+    return [("speed", found, 0.2 * (steady + early), 1e-3)]
+
+
+def squeeze_film_damper():
+    """The drag of 2 microns of air under a plate of 200 microns at 1 MHz, where it is springy."""
+    side, gap, viscosity, ambient, pulse = 2e-4, 2e-6, 1.8e-5, 1e5, 2e6 * np.pi
+    number = 12 * viscosity * pulse / (ambient * gap**2)
+    equation = -laplacian(u) + 1j * number * u == -1j * number * ambient * 1e-3
+    found = ps.solve(ps.Problem(equation, ps.Rectangle((0, 0), (side, side)), u == 0))
+    m = np.pi * np.arange(1, 4000, 2) / side
+    q = np.sqrt(m**2 + 1j * number)
+    exact = (
+        -1j
+        * number
+        * ambient
+        * 1e-3
+        * (8 / (m * q) ** 2 * (1 - 2 * np.tanh(q * side / 2) / (q * side))).sum()
+    )
+    return [("force", found.integrate(u), exact, 1e-5)]

@@ -295,3 +295,43 @@ def weir_on_sand():
         ),
         ("uplift", found.integrate(u, ps.Eq(y, 0) & (abs(x) < half)), head * half, 1e-5),
     ]
+
+
+def fresh_water_lens():
+    """The lens of fresh water under a strip island, with rain, by Ghyben and Herzberg."""
+    half, rain, K = 600, 0.4 / YEAR, 2e-4
+    equation = -div(K * 41 * u * grad(u)) == rain
+    problem = ps.Problem(
+        equation,
+        ps.Rectangle((-half, 0), (half, 3000)),
+        {("left", "right"): u == 0.05, ...: dn(u) == 0},
+    )
+    found = ps.solve(problem, max_seconds=SECONDS)
+    return [("head", found(0, 1500), np.sqrt(0.05**2 + rain * half**2 / (41 * K)), 1e-5)]
+
+
+def radon_under_a_slab():
+    """Radon from 5 m of soil that leaves through 10 cm of concrete."""
+    decay, soil, slab, depth, thick = 2.1e-6, 2e-6, 2e-8, 5.0, 0.1
+    D = ps.piecewise({x < 0: soil, ...: slab})
+    equation = -div(D * grad(u)) + decay * u == ps.piecewise({x < 0: decay * 4e4, ...: 0})
+    problem = ps.Problem(
+        equation, ps.Interval(-depth, thick), {"left": dn(u) == 0, "right": u == 0}
+    )
+    found = ps.solve(problem, goals=[lambda s: s.flux("right")])
+    a, b = np.sqrt(decay / soil), np.sqrt(decay / slab)
+    below, above = soil * a * np.tanh(a * depth), slab * b / np.tanh(b * thick)
+    exact = 4e4 * below / (below + above) * slab * b / np.sinh(b * thick)
+    return [("flux", abs(found.flux("right")), exact, 2e-6)]
+
+
+def well_by_a_river():
+    """The share of a well's water that a river gives, as the days pass: Glover and Balmer."""
+    distance, transmissivity, storage, rate = 150, 5e-3, 0.15, 0.02
+    well = rate * ps.delta((distance, 0))
+    equation = storage * diff(u, t) == div(transmissivity * grad(u)) - well
+    land = ps.Rectangle((0, -6000), (6000, 6000))
+    times = DAY * np.array([3, 30, 120])
+    history = ps.evolve(ps.Problem(equation, land, u == 0), 0, times, max_seconds=SECONDS)
+    exact = rate * special.erfc(distance * np.sqrt(storage / (4 * transmissivity * times)))
+    return [("depletion", abs(history.flux("left")), exact, 2e-3)]

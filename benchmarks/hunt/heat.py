@@ -611,3 +611,110 @@ def tumour_heating():
     found = ps.solve(ps.Problem(equation, tissue, u == 310.15, axisymmetric=True))
     m = np.sqrt(perfusion / k) * a
     return [("peak", found.max() - 310.15, power / perfusion * (1 - (1 + m) * np.exp(-m)), 1e-5)]
+
+
+def regenerator():
+    """Hot air enters a packed bed, whose stones and air have temperatures of their own."""
+    air, stones = ps.unknown("air"), ps.unknown("stones")
+    length, flow, exchange, capacity = 1.0, 500.0, 4e3, 1.3e6
+    equations = [
+        400 * diff(air, t) + flow * diff(air, x) == 2 * laplacian(air) + exchange * (stones - air),
+        capacity * diff(stones, t) == 0.5 * laplacian(stones) + exchange * (air - stones),
+    ]
+    bc = {"left": [air == 600, dn(stones) == 0], "right": [dn(air) == 0, dn(stones) == 0]}
+    problem = ps.Problem(equations, ps.Interval(0, length), bc)
+    history = ps.evolve(problem, {air: 300, stones: 300}, [1800], max_seconds=SECONDS)
+
+    def outlet(s):
+        first, second = [2, -flow, -exchange - 400 * s], [0.5, 0, -exchange - capacity * s]
+        k = np.roots(np.polysub(np.polymul(first, second), [exchange**2]))
+        ratio, origin = -np.polyval(first, k) / exchange, length * (k.real > 0)
+        near, far = np.exp(-k * origin), np.exp(k * (length - origin))
+        rows = [near, ratio * k * near, k * far, ratio * k * far]
+        return far @ np.linalg.solve(rows, [300 / s, 0, 0, 0])
+
+    return [("outlet", history[0][air](length) - 300, inverted(np.vectorize(outlet), 1800), 1e-3)]
+
+
+def lagged_pipe_sweep():
+    """The loss of a steam pipe against its lagging, which radiates, and conducts more when hot."""
+
+    def surface(outer):
+        def gap(T):
+            flow = (0.03 * (450 - T) + 5e-5 * (450**2 - T**2)) / np.log(outer / 0.03)
+            return flow - outer * (8 * (T - 290) + 0.9 * STEFAN * (T**4 - 290.0**4))
+
+        T = optimize.brentq(gap, 290, 450, xtol=1e-12)
+        return 2 * np.pi * (0.03 * (450 - T) + 5e-5 * (450**2 - T**2)) / np.log(outer / 0.03)
+
+    def lagged(outer):
+        k, ring = 0.03 + 1e-4 * u, ps.Disk((0, 0), outer) - ps.Disk((0, 0), 0.03, name="pipe")
+        loss = 8 * (u - 290) + 0.9 * STEFAN * (u**4 - 290.0**4)
+        return ps.Problem(div(k * grad(u)) == 0, ring, {"pipe": u == 450, ...: -k * dn(u) == loss})
+
+    radii = np.linspace(0.035, 0.1, 8)
+    found = [abs(each.flux("pipe")) for each in ps.sweep(lagged, radii)]
+    return [("loss", np.array(found), np.array([surface(each) for each in radii]), 1e-5)]
+
+
+def fuel_rod():
+    """A pellet in its cladding, after the power trips to 7%."""
+    a, b, film, power = 4.1e-3, 4.7e-3, 3e4, 3.5e8
+    k = ps.piecewise({x < a: 3.0, ...: 17.0})
+    capacity = ps.piecewise({x < a: 3.3e6, ...: 2.1e6})
+    source = ps.piecewise({x < a: power, ...: 0})
+    rod, bc = (
+        ps.Rectangle((0, 0), (b, 0.01)),
+        {"right": -k * dn(u) == film * (u - 580), ...: dn(u) == 0},
+    )
+    hot = ps.solve(ps.Problem(-div(k * grad(u)) == source, rod, bc, axisymmetric=True))
+    tripped = capacity * diff(u, t) - div(k * grad(u)) == 0.07 * source
+    history = ps.evolve(
+        ps.Problem(tripped, rod, bc, axisymmetric=True), hot, [5], max_seconds=SECONDS
+    )
+    rise = power * a**2 * (1 / 12 + np.log(b / a) / 34 + 1 / (2 * b * film))
+
+    def centre(s):
+        m, n = np.sqrt(s * 3.3e6 / 3), np.sqrt(s * 2.1e6 / 17)
+        i, q, even = special.iv, special.kv, power / (3.3e6 * s**2)
+        rows = [
+            [i(0, m * a), -i(0, n * a), -q(0, n * a)],
+            [3 * m * i(1, m * a), -17 * n * i(1, n * a), 17 * n * q(1, n * a)],
+            [
+                0,
+                17 * n * i(1, n * b) + film * i(0, n * b),
+                film * q(0, n * b) - 17 * n * q(1, n * b),
+            ],
+        ]
+        return even + np.linalg.solve(rows, [-even, 0, 0])[0]
+
+    later = rise - 0.93 * inverted(np.vectorize(centre), 5)
+    return [
+        ("steady", hot(0, 0.005) - 580, rise, 1e-5),
+        ("later", history[0](0, 0.005) - 580, later, 5e-4),
+    ]
+
+
+def compost_runs_away():
+    """Frank-Kamenetskii's cylinder at 97% of its critical heating."""
+    radius, k, scale, delta = 2.0, 0.3, 12.0, 1.94
+    source = delta * k * scale / radius**2 * sp.exp((u - 293) / scale)
+    found = ps.solve(ps.Problem(-k * laplacian(u) == source, ps.Disk((0, 0), radius), u == 293))
+    b = (4 - delta - np.sqrt(16 - 8 * delta)) / delta
+    return [("centre", found(0, 0) - 293, 2 * scale * np.log(1 + b), 1e-5)]
+
+
+def graphite_spreader():
+    """A chip on a sheet of graphite that conducts 300 times better along itself than across."""
+    side, thick, chip, flux, film = 0.02, 2e-4, 0.004, 2e4, 500
+    k = sp.diag(1500, 1500, 5)
+    sheet = ps.Box((0, 0, 0), (side, side, thick))
+    heated = ps.piecewise({(x < chip) & (y < chip): flux, ...: 0})
+    bc = {"top": 5 * dn(u) == heated, "bottom": -5 * dn(u) == film * u, ...: dn(u) == 0}
+    found = ps.solve(ps.Problem(div(k @ grad(u)) == 0, sheet, bc), 1e-3, max_seconds=SECONDS)
+    n = np.arange(400)
+    shape = np.where(n, 2, 1) * chip / side * np.sinc(n * chip / side)
+    m = np.hypot(*np.meshgrid(n, n)) * np.pi / side * np.sqrt(300) + 1e-6
+    slope = np.tanh(m * thick)
+    exact = flux * shape @ ((5 * m + film * slope) / (5 * m * (film + 5 * m * slope))) @ shape
+    return [("hot spot", found(0, 0, thick), exact, 5e-3)]

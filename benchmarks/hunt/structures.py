@@ -472,3 +472,64 @@ def cryer_ball():
     weights = eta * (np.sin(z) - z) / (eta * z * np.cos(z) / 2 + (eta - 0.5) * np.sin(z))
     exact = load * np.exp(-np.outer(times / scale, z**2)) @ weights
     return [("pressure", history[p](0, 0), exact, 1e-3)]
+
+
+def mandel_slab():
+    """Sandstone, drained at its sides, is squeezed by 50 microns between smooth platens."""
+    a, b, squeeze, mobility, young, nu, storage = 0.1, 0.05, 5e-5, 2e-13, 1e10, 0.2, 8e-11
+    stress = ps.Elastic(young, nu, plane="strain").stress(d) - p * ps.eye(2)
+    equations = [div(stress) == 0, diff(storage * p + div(d), t) == div(mobility * grad(p))]
+    bc = {
+        "left": [d[0] == 0, stress[0, 1] == 0, dn(p) == 0],
+        "right": [stress @ NORMAL == 0, p == 0],
+        "bottom": [d[1] == 0, stress[0, 1] == 0, dn(p) == 0],
+        "top": [d[1] == -squeeze, stress[0, 1] == 0, dn(p) == 0],
+    }
+    times = np.array([1.0, 4.0])
+    problem = ps.Problem(equations, ps.Rectangle((0, 0), (a, b)), bc)
+    history = ps.evolve(problem, 0, times, max_seconds=SECONDS)
+    modulus, shear = young * (1 - nu) / ((1 + nu) * (1 - 2 * nu)), young / (2 + 2 * nu)
+    capacity, m = storage + 1 / modulus, np.pi * (np.arange(50) + 0.5)
+    decay = np.exp(-np.outer(times, m**2) * mobility / capacity / a**2) @ (2 * np.sin(m) / m)
+    first = 2 * shear / modulus * squeeze / b / capacity
+    return [("pressure", history[p](0, b / 2), first * decay, 3e-4)]
+
+
+def tunnel_lining():
+    """A ring of concrete of 30 cm in rock, under the pressure of 2 MPa of water inside it."""
+    a, b, far, load = 3.0, 3.3, 60.0, 2e6
+    young = ps.piecewise({ps.Disk((0, 0), b): 3e10, ...: 5e9})
+    stress = ps.Elastic(young, 0.25, plane="strain").stress(d)
+    rock = ps.Disk((0, 0), far) - ps.Disk((0, 0), a, name="bore")
+    bc = {"bore": stress @ NORMAL == (-load * nx, -load * ny), ...: d == 0}
+    found = ps.solve(ps.Problem(div(stress) == 0, rock, bc), max_seconds=SECONDS)
+
+    def radial(young, r):
+        return [1.6 * young, -0.8 * young / r**2]
+
+    rows = [[*radial(3e10, a), 0, 0], [*radial(3e10, b), *radial(-5e9, b)]]
+    rows += [[b, 1 / b, -b, -1 / b], [0, 0, far, 1 / far]]
+    A, B = np.linalg.solve(rows, [-load, 0, 0, 0])[:2]
+    return [("opening", found[d](a, 0)[0], A * a + B / a, 1e-5)]
+
+
+def hatch_cover():
+    """The lowest notes of a clamped steel disk of 30 cm, with their pairs."""
+    radius, thick = 0.15, 2e-3
+    stiffness = E * thick**3 / (12 * (1 - NU**2))
+    equation = stiffness * laplacian(laplacian(u)) == ps.eigenvalue * DENSITY * thick * u
+    found = ps.eigen(
+        ps.Problem(equation, ps.Disk((0, 0), radius), [u == 0, dn(u) == 0]), 6, max_seconds=SECONDS
+    )
+    k = []
+    for n in range(3):
+        own = roots(
+            lambda z, n=n: (
+                special.jv(n, z) * special.iv(n + 1, z) + special.iv(n, z) * special.jv(n + 1, z)
+            ),
+            1,
+            7,
+        )
+        k += own * (2 if n else 1)
+    exact = (np.sort(k)[:6] / radius) ** 4 * stiffness / (DENSITY * thick)
+    return [("values", found.values, exact, 2e-6)]

@@ -150,7 +150,7 @@ class Stepper:
                 self._jumps[time] = form.residual(state[:, :, :1]).jumps[:, :, : len(form.traced)]
                 self._jumps[time][self.tables.inner :] *= time != past.start
         model.move_to(now, shift)
-        return shift, sum(w * self._jumps[time] for w, time in zip(weights, past.times))
+        return shift, np.tensordot(weights, [self._jumps[t] for t in past.times[: len(weights)]], 1)
 
     def _iterated(self, state: Array, norm: Norm, rate: float) -> Array | None:
         assert self.system is not None
