@@ -199,7 +199,8 @@ def test_each_formula_converges_at_its_order(order):
         past = Past(times[0], np.exp(times[0]))
         for time in times[1:]:
             past.add(time, np.exp(time), np.exp(time))
-        return abs(sum(past.formula(0.0, order)) - 1)
+        shift, weights = past.formula(0.0, order)
+        return abs(shift + past.mixed(weights) - 1)
 
     assert np.log2(gap(0.02) / gap(0.01)) == approx(order, abs=0.1)
 
