@@ -134,6 +134,7 @@ def out_of_reach(
     error = errors[worst]
     state = f"has an estimated error of {error:.1e}" if tol < error < np.inf else "is unconfirmed"
     advice = "Ask for less"
+    # A goal looks like zero if it has no correct digit, or ten fewer than u and at most four.
     if np.clip(1e10 * best.error_estimate, 1e-4, 0.1) < error < np.inf:
         advice = "A goal that is zero has no relative error: add its typical size to it"
     return ToleranceError(
